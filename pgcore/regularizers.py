@@ -109,7 +109,7 @@ class CompiledProx(NamedTuple):
         return total
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _simplex_residual(theta: Array, v: Array, floor: float) -> float:
     """Centre ``v`` over the coordinates that can move: off the floor, or pulled up from it."""
     level, active = -math.inf, len(v) + 1
@@ -123,7 +123,7 @@ def _simplex_residual(theta: Array, v: Array, floor: float) -> float:
         level, active = total / count, count
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def ordered_dot(x: Array, y: Array) -> float:
     """A sum that the compiler may not regroup: one ulp can change a later draw."""
     a = b = c = d = 0.0

@@ -12,8 +12,8 @@ from pgcore.gradient.regression import best_fit
 from pgcore.gradient.run import Run
 from pgcore.gradient.setting import Setting
 from pgcore.mdp.evaluation import density_ratio, gap
-from pgcore.mdp.evaluator import evaluator_for
 from pgcore.mdp.model import MDP, as_mdp
+from pgcore.mdp.planning import evaluator_for
 from pgcore.numerics.inputs import Array, as_count, as_number, limit_dense
 from pgcore.numerics.pacing import chunks, recorded_iterations
 
@@ -125,7 +125,7 @@ def _fit_and_improve(
     w, fitted, policy = setting.initial, np.zeros(mdp.shape), mdp.uniform_policy()
     series, worst_error, average_error = [], 0.0, 0.0
     for t in (t for start, stop in chunks(steps + 1, label) for t in range(start, stop)):
-        at.evaluate(policy)
+        at.update(policy)
         if t in due:
             series.append((mdp.rho @ at.v, gap(mdp, policy)))
         if t == steps:

@@ -16,12 +16,12 @@ from pgcore.gradient.samplers import Simulator
 from pgcore.gradient.scoring import Scoring, accurate_gap
 from pgcore.gradient.setting import Setting, second_state
 from pgcore.gradient.warm_fit import WarmFit
-from pgcore.mdp.evaluator import Evaluator, evaluator_for
 from pgcore.mdp.model import MDP
-from pgcore.numerics.elimination import add_multiple, dot
+from pgcore.mdp.planning import evaluator_for
 from pgcore.numerics.inputs import Array, Indices, as_callable, as_count, as_number, limit_dense
-from pgcore.numerics.jit import formula, interpreted, kernel
+from pgcore.numerics.jit import formula, interpreted, is_compiled, kernel
 from pgcore.numerics.pacing import chunks, recorded_iterations
+from pgcore.numerics.vectors import add_multiple, dot
 
 __all__ = ["FittedRun", "compatible_npg", "q_npg"]
 
@@ -229,7 +229,7 @@ def _exactly(fitter: Any, iterations: Indices, eta: float, label: str) -> tuple[
             WarmFit.allocate(setting, table, fitter.fitting.radius),
             np.zeros(table.shape[1]),
         )
-        if isinstance(evaluator, Evaluator):
+        if is_compiled(type(evaluator).update):
             loop, quick = _iterate, 10**8 // (mdp.r.size * (mdp.n_states + len(theta) ** 2 + 100))
     log, n = _new_log(iterations, theta), 0
     for start, stop in chunks(int(iterations[-1]) + 1, label, first=quick):

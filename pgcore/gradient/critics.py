@@ -10,9 +10,9 @@ from scipy import sparse
 
 from pgcore.gradient.policies import longest_row
 from pgcore.gradient.regression import Table, best_fit
-from pgcore.numerics.elimination import add_multiple, dot
 from pgcore.numerics.inputs import Array, Indices, as_number, limit_dense
 from pgcore.numerics.jit import formula, kernel
+from pgcore.numerics.vectors import add_multiple, dot
 
 __all__ = ["Regression", "least_squares_critic", "sgd_critic"]
 

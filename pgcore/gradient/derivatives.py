@@ -10,8 +10,8 @@ from scipy.linalg import block_diag
 
 from pgcore.gradient.rules import Step, barrier_partial, direct_partial
 from pgcore.mdp.evaluation import visitation
-from pgcore.mdp.evaluator import evaluator_for
 from pgcore.mdp.model import MDP, as_mdp
+from pgcore.mdp.planning import evaluated
 from pgcore.numerics.inputs import Array, as_array, as_number, limit_dense
 from pgcore.numerics.simplex import softmax
 
@@ -73,8 +73,7 @@ def softmax_jacobian(policy: Array) -> Array:
 
 def step_at(mdp: MDP, policy: Array, mu: ArrayLike | None, lam: float = 0.0) -> Step:
     """What a rule would be handed at this policy."""
-    at = evaluator_for(mdp, mdp.as_start(mu))
-    at.evaluate(policy)
+    at = evaluated(mdp, policy, mdp.as_start(mu))
     return Step(0, 1.0, policy, at.q, at.advantage, at.visitation, at.v, mdp.horizon, lam)
 
 

@@ -11,7 +11,7 @@ from pgcore.gradient.compatible import FittedRun
 from pgcore.gradient.regression import best_fit, relative_condition
 from pgcore.gradient.setting import Setting, pair_weight, second_state
 from pgcore.mdp.evaluation import density_ratio, visitation
-from pgcore.mdp.evaluator import evaluator_for
+from pgcore.mdp.planning import evaluator_for
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array, Indices
 
@@ -91,7 +91,7 @@ class Comparison:
         self.states = visitation(mdp, self.policy)
         self.pairs = self.states[:, None] * self.policy
         self.d_star = comparator_pairs(self.setting, self.policy)
-        self.evaluator = evaluator_for(mdp, second_state(mdp, self.setting.nu))
+        self.evaluator = evaluator_for(mdp, second_state(mdp, self.setting.nu), warm=False)
 
     def iterates(self) -> Iterator["Iterate"]:
         """Each recorded iterate that takes a step."""
@@ -110,7 +110,7 @@ class Iterate:
         self.against, self.theta, self.w = against, theta, w
         setting, at = against.setting, against.evaluator
         self.policy = setting.policy(theta)
-        at.evaluate(self.policy)
+        at.update(self.policy)
         self.targets = (at.advantage if setting.centred else at.q).flatten()
         self.visited = pair_weight(
             setting.mdp.gamma, setting.nu, at.visitation[:, None], self.policy

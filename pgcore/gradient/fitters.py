@@ -15,9 +15,9 @@ from pgcore.gradient.regression import Table
 from pgcore.gradient.samplers import Episodes, episodes_of
 from pgcore.gradient.setting import Setting, initial_smoothness, initial_theta, pair_weight
 from pgcore.mdp.model import MDP
-from pgcore.numerics.elimination import add_multiple, dot
 from pgcore.numerics.inputs import Array, as_array
 from pgcore.numerics.jit import kernel
+from pgcore.numerics.vectors import add_multiple, dot
 
 # How many restarts stand in for a simulator's states when its features are sized up.
 _PROBES = 64

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from pgcore.gradient.rules import Step
 from pgcore.gradient.run import Run
 from pgcore.gradient.scoring import Scoring, accurate_gap
-from pgcore.mdp.evaluator import Evaluator, evaluator_for
 from pgcore.mdp.model import MDP, as_mdp
-from pgcore.numerics.elimination import dot
+from pgcore.mdp.planning import evaluator_for
 from pgcore.numerics.inputs import (
     Array,
     Indices,
@@ -21,9 +20,18 @@ from pgcore.numerics.inputs import (
     as_number,
     limit_dense,
 )
-from pgcore.numerics.jit import by_pointer, formula, interpreted, is_compiled, kernel, returns_like
+from pgcore.numerics.jit import (
+    formula,
+    interpreted,
+    is_compiled,
+    kernel,
+    machine_code,
+    pointer_type,
+    returns_like,
+)
 from pgcore.numerics.pacing import chunks, recorded_iterations
 from pgcore.numerics.simplex import softmax_rows
+from pgcore.numerics.vectors import copy, dot
 
 Rule: TypeAlias = Callable[[Array, Step], Array]
 StepSize: TypeAlias = float | Callable[[int], float] | ArrayLike
@@ -33,6 +41,7 @@ _NEVER = -1e300
 # Examples of a rule's arguments, from which Numba reads their types.
 _TABLE, _VECTOR = np.empty((1, 1)), np.empty(1)
 _RULE_ARGUMENTS = _TABLE, Step(0, 0.0, _TABLE, _TABLE, _TABLE, _VECTOR, _VECTOR, 0.0, 0.0)
+_RULE = pointer_type(_RULE_ARGUMENTS, _TABLE)
 
 
 class Options(TypedDict, total=False):
@@ -113,14 +122,7 @@ def apply_rule(rule: Rule, theta: Array, step: Step) -> None:
     if moved is not theta:
         if moved.shape != theta.shape:
             raise ValueError("the rule must return an array of theta's shape, (S, A)")
-        _copy(moved, theta)
-
-
-@kernel(allocates=False, inline=True)
-def _copy(source: Array, target: Array) -> None:
-    for s in range(target.shape[0]):
-        for a in range(target.shape[1]):
-            target[s, a] = source[s, a]
+        copy(theta, moved)
 
 
 @kernel(allocates=False, inline=True)
@@ -147,8 +149,8 @@ def _record(log: _Log, t: int, value: float, gap: float, theta: Array, policy: A
     n = int(log.state[0])
     log.iterations[n] = t
     log.series[0, n], log.series[1, n], log.series[2, n] = value, gap, log.state[1]
-    _copy(theta, log.thetas[n])
-    _copy(policy, log.policies[n])
+    copy(log.thetas[n], theta)
+    copy(log.policies[n], policy)
     log.state[0] += 1
 
 
@@ -183,11 +185,9 @@ def climb(
     )
     task = _Task(np.empty(mdp.shape), uses_softmax, mdp.horizon, lam, Scoring.of(mdp), tol)
     evaluator = evaluator_for(mdp, start if needs_visitation else None)
-    if is_compiled(rule) and isinstance(evaluator, Evaluator):
-        loop, first = (
-            _compiled_loop(theta, evaluator, task, log),
-            10**8 // (mdp.r.size * (mdp.n_states + 100)),
-        )
+    if is_compiled(rule) and is_compiled(type(evaluator).update):
+        loop = machine_code(_climb, _RULE, theta, evaluator, task, log, _VECTOR, 0, 0)
+        first = 10**8 // (mdp.r.size * (mdp.n_states + 100))
     else:
         loop, first = interpreted(_climb), 1
     for begin, end in chunks(steps + 1, label, first=first):
@@ -208,17 +208,6 @@ def climb(
         thetas=log.thetas[:count] if keep else None,
         policies=mdp.without_unavailable(log.policies[:count]) if keep else None,
     )
-
-
-_compiled_loops: dict[tuple[type, type], Any] = {}
-
-
-def _compiled_loop(theta: Array, evaluator: Evaluator, task: _Task, log: _Log) -> Any:
-    kind = type(evaluator.operator), type(evaluator.factors)
-    if kind not in _compiled_loops:
-        arguments = theta, evaluator, task, log, _VECTOR, 0, 0
-        _compiled_loops[kind] = by_pointer(_climb, _RULE_ARGUMENTS, _TABLE, *arguments)
-    return _compiled_loops[kind]
 
 
 def runs_compiled(rule: Callable[..., Any]) -> bool:

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.numerics.elimination import add_multiple, dot
 from pgcore.numerics.inputs import Array, as_array, as_count, as_generator, limit_dense
 from pgcore.numerics.jit import kernel
 from pgcore.numerics.simplex import softmax, softmax_rows
+from pgcore.numerics.vectors import add_multiple, dot
 
 __all__ = ["LogLinear", "NeuralPolicy", "PolicyClass"]
 

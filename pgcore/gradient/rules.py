@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from pgcore.numerics.elimination import dot
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import formula, kernel
 from pgcore.numerics.simplex import project_rows
+from pgcore.numerics.vectors import dot
 
 __all__ = ["Step"]
 

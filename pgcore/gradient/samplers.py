@@ -159,7 +159,7 @@ class Episodes(NamedTuple):
         return sampled, sums, moves + more + count  # a return's last action is taken too
 
 
-@kernel(internal=True)
+@kernel
 def _walk(self: Any, pairs: Indices) -> tuple[Indices, Array, int]:
     """Walk from each of ``pairs``, using them up: the last pairs, summed rewards, and moves."""
     successors, choices, stream = self.world.successors, self.choices, self.stream

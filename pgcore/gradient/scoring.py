@@ -6,9 +6,9 @@ import numpy as np
 
 from pgcore.mdp.model import MDP
 from pgcore.mdp.solving import solve
-from pgcore.numerics.elimination import dot
 from pgcore.numerics.inputs import EPSILON, Array
-from pgcore.numerics.jit import formula, kernel
+from pgcore.numerics.jit import formula
+from pgcore.numerics.vectors import dot
 
 
 class Scoring(NamedTuple):
@@ -26,7 +26,9 @@ class Scoring(NamedTuple):
         solution = solve(mdp)
         small_gap = 1e10 * EPSILON * mdp.horizon**2 * float(np.abs(mdp.r).max()) + 1e-300
         optimal_value = float(mdp.rho @ solution.v)
-        return cls(mdp.rho, optimal_value, solution.regret, small_gap, np.empty(mdp.n_states))
+        return cls(
+            mdp.rho, optimal_value, solution.regret.copy(), small_gap, np.empty(mdp.n_states)
+        )
 
 
 @formula
@@ -35,12 +37,5 @@ def accurate_gap(scoring: Scoring, evaluator: Any, policy: Array, value: float) 
     if scoring.optimal_value - value >= scoring.small_gap:
         return scoring.optimal_value - value
     # By the performance difference lemma, the gap is the value of the regrets as rewards.
-    _average_rows(policy, scoring.regret, scoring.scratch)
-    evaluator.accumulate(policy, scoring.scratch)
+    evaluator.value_of(policy, scoring.regret, scoring.scratch)
     return dot(scoring.rho, scoring.scratch)
-
-
-@kernel(allocates=False)
-def _average_rows(policy: Array, table: Array, out: Array) -> None:
-    for s in range(len(out)):
-        out[s] = dot(policy[s], table[s])

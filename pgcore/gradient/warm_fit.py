@@ -14,10 +14,10 @@ import numpy as np
 from pgcore.gradient.policies import centre, write_policy
 from pgcore.gradient.regression import NULL, minimize_in_ball
 from pgcore.gradient.setting import Setting, pair_weight
-from pgcore.numerics.elimination import add_multiple, dot
 from pgcore.numerics.extrapolation import Extrapolator
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import kernel, with_kernel_methods
+from pgcore.numerics.vectors import add_multiple, dot
 
 # A fit is done when a step moves its predictions by this fraction of the targets' size.
 _TOLERANCE = 1e-12
@@ -88,7 +88,7 @@ class WarmFit(NamedTuple):
         return w
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _refine(self: WarmFit, policy: Array, targets: Array, tolerance: float) -> bool:
     previous, passes = math.inf, 0
     while self.allowance[0] >= 0:
@@ -102,7 +102,7 @@ def _refine(self: WarmFit, policy: Array, targets: Array, tolerance: float) -> b
     return False
 
 
-@kernel(allocates=False, reorder=True, internal=True)
+@kernel(allocates=False, reorder=True)
 def _step(self: WarmFit, policy: Array, targets: Array) -> float:
     """Move ``w`` to the minimizer under the old curvature, and say how far predictions moved."""
     w, gradient, old, new = self.vectors[0], self.vectors[2], self.vectors[3], self.vectors[4]
@@ -124,7 +124,7 @@ def _step(self: WarmFit, policy: Array, targets: Array) -> float:
     return math.sqrt(movement)
 
 
-@kernel(allocates=False, reorder=True, internal=True)
+@kernel(allocates=False, reorder=True)
 def _half_gradient(self: WarmFit, policy: Array, targets: Array, w: Array, out: Array) -> None:
     """``E[(w @ x - y) x]``. Centring ``x`` is centring the predictions, and then the errors."""
     S, A = policy.shape
@@ -142,7 +142,7 @@ def _half_gradient(self: WarmFit, policy: Array, targets: Array, w: Array, out: 
             add_multiple(out, self.errors[a] - policy[s, a] * total, self.features[s, a])
 
 
-@kernel(internal=True)
+@kernel
 def _renew_curvature(self: WarmFit, policy: Array) -> None:
     S, A, d = self.features.shape
     rooted = centre(self.features, policy) if self.centred else self.features.copy()

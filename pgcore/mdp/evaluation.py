@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.mdp.evaluator import evaluator_for
 from pgcore.mdp.model import MDP, as_mdp, once_per_mdp
+from pgcore.mdp.planning import evaluated
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array
 
@@ -29,8 +29,7 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Values:
     >>> pg.evaluate(bandit, [[0.75, 0.25]]).advantage.tolist()
     [[0.25, -0.75]]
     """
-    evaluator = evaluator_for(mdp)
-    evaluator.evaluate(mdp.as_policy(policy))
+    evaluator = evaluated(mdp, as_mdp(mdp).as_policy(policy))
     return Values(evaluator.v, evaluator.q, evaluator.advantage)
 
 
@@ -40,9 +39,7 @@ def visitation(mdp: MDP, policy: ArrayLike, start: ArrayLike | None = None) -> A
     The first state is drawn from ``start``, which defaults to ``mdp.rho``.
     """
     origin = as_mdp(mdp).rho if start is None else mdp.as_start(start, "start")
-    evaluator = evaluator_for(mdp, origin)
-    evaluator.evaluate(mdp.as_policy(policy))
-    return evaluator.visitation
+    return evaluated(mdp, mdp.as_policy(policy), origin).visitation
 
 
 @once_per_mdp

@@ -26,11 +26,6 @@ class LargeEvaluator:
         self._P = sparse.csr_array(mdp.transitions)
         self._exact = mdp.n_states <= MAX_EXACT
 
-    def evaluate(self, policy: Array) -> None:
-        """Evaluate a policy afresh."""
-        self.v[:], self.visitation[:] = 0, 0
-        self.update(policy)
-
     def update(self, policy: Array) -> None:
         """Evaluate the next policy of a sequence, starting from the last one's results."""
         mdp = self.mdp
@@ -51,10 +46,11 @@ class LargeEvaluator:
             d = self._system.solve_transposed(inflow, self.visitation, exact=self._exact)
             self.visitation[:] = _signed_like(inflow, d)
 
-    def accumulate(self, policy: Array, rewards: Array) -> None:
-        """Turn one reward per state into its discounted sum under the latest policy, in place."""
+    def value_of(self, policy: Array, r: Array, out: Array) -> None:
+        """The latest policy's values under other rewards."""
+        rewards = np.einsum("sa,sa->s", policy, r)
         total = self._system.solve(rewards, np.zeros(len(rewards)), exact=self._exact)
-        rewards[:] = _signed_like(rewards, total)
+        out[:] = _signed_like(rewards, total)
 
 
 def _signed_like(terms: Array, total: Array) -> Array:

@@ -1,70 +1,66 @@
 """The transitions as compiled operators, dense and sparse, with the same three methods.
 
-``assemble`` writes ``I - gamma P_policy`` into the factors, and ``apply`` computes ``P v``.
-``sweep`` computes ``P v`` and, where their outputs are not empty, ``P |v|`` and ``weights @ P``.
-It makes a single pass, since reading ``P`` is most of what a step costs.
+``assemble`` writes ``scale * P_policy + diagonal * I``, and ``apply`` computes ``P v``. ``sweep``
+also adds ``weights @ P`` to ``inflow`` in the same pass, since reading ``P`` is most of the cost.
 """
 
 from typing import NamedTuple
 
-from pgcore.numerics.elimination import dot
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel, with_kernel_methods
 
 
-@kernel(allocates=False, reorder=True, inline=True, internal=True)
-def _four_dots(
-    a: Array, b: Array, c: Array, d: Array, v: Array, absolute: bool
-) -> tuple[float, float, float, float]:
-    av = bv = cv = dv = 0.0
-    for n in range(len(v)):
-        x = abs(v[n]) if absolute else v[n]
-        av, bv, cv, dv = av + a[n] * x, bv + b[n] * x, cv + c[n] * x, dv + d[n] * x
-    return av, bv, cv, dv
-
-
-@kernel(allocates=False, reorder=True, inline=True, internal=True)
-def _add_four(out: Array, scale: float, weights: Array, rows: Array, i: int) -> None:
-    """Add up to four weighted rows, from row ``i``, with one store for all of them."""
-    last = len(rows) - 1
+@kernel(allocates=False, inline=True)
+def _block(i: int, weights: Array) -> tuple[int, int, int, float, float, float]:
+    """The three rows after ``i``, and their weights. Past the end, a row repeats with weight 0."""
+    last = len(weights) - 1
     j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-    a, b, c, d = rows[i], rows[j], rows[k], rows[m]
-    wa, wb, wc, wd = weights[i], weights[j] * (j > i), weights[k] * (k > j), weights[m] * (m > k)
-    for n in range(len(out)):
-        out[n] += scale * (wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n])
+    return j, k, m, weights[j] * (j > i), weights[k] * (k > j), weights[m] * (m > k)
 
 
 @with_kernel_methods
 class DenseOperator(NamedTuple):
+    """Rows go four at a time, which share their loads and stores."""
+
     rows: Array  # (S*A, S)
 
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
-    def assemble(self, policy: Array, gamma: float, entries: Array) -> None:
+    @kernel(allocates=False, reorder=True, disjoint=True)
+    def assemble(self, policy: Array, scale: float, diagonal: float, entries: Array) -> None:
         S, A = policy.shape
-        for i in range(len(entries)):
-            entries[i] = 0
         for s in range(S):
-            rows, row = self.rows[s * A : (s + 1) * A], entries[s * S : (s + 1) * S]
-            for a in range(0, A, 4):
-                _add_four(row, -gamma, policy[s], rows, a)
-            entries[s * S + s] += 1
+            P, out = self.rows[s * A :], entries[s * S :]
+            for i in range(0, A, 4):
+                (j, k, m, wb, wc, wd), wa = _block(i, policy[s]), policy[s, i]
+                a, b, c, d = P[i], P[j], P[k], P[m]
+                for n in range(S):
+                    total = scale * (wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n])
+                    out[n] = out[n] + total if i else total
+            out[s] += diagonal
 
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
+    @kernel(allocates=False, reorder=True, disjoint=True)
     def apply(self, v: Array, out: Array) -> None:
-        for i in range(len(out)):
-            out[i] = dot(self.rows[i], v)
-
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
-    def sweep(self, v: Array, out: Array, size: Array, weights: Array, inflow: Array) -> None:
-        P, last = self.rows, len(out) - 1
-        # Four rows at a time share the loads of v. The last block repeats a row.
+        P = self.rows
         for i in range(0, len(out), 4):
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            p0, p1, p2, p3 = P[i], P[j], P[k], P[m]
-            out[i], out[j], out[k], out[m] = _four_dots(p0, p1, p2, p3, v, False)
-            if len(size):
-                size[i], size[j], size[k], size[m] = _four_dots(p0, p1, p2, p3, v, True)
-            _add_four(inflow, 1.0, weights, P, i)
+            j, k, m = _block(i, out)[:3]
+            a, b, c, d = P[i], P[j], P[k], P[m]
+            av = bv = cv = dv = 0.0
+            for n in range(len(v)):
+                x = v[n]
+                av, bv, cv, dv = av + a[n] * x, bv + b[n] * x, cv + c[n] * x, dv + d[n] * x
+            out[i], out[j], out[k], out[m] = av, bv, cv, dv
+
+    @kernel(allocates=False, reorder=True, disjoint=True)
+    def sweep(self, v: Array, out: Array, weights: Array, inflow: Array) -> None:
+        P = self.rows
+        for i in range(0, len(out), 4):
+            (j, k, m, wb, wc, wd), wa = _block(i, weights), weights[i]
+            a, b, c, d = P[i], P[j], P[k], P[m]
+            av = bv = cv = dv = 0.0
+            for n in range(len(v)):
+                x = v[n]
+                av, bv, cv, dv = av + a[n] * x, bv + b[n] * x, cv + c[n] * x, dv + d[n] * x
+                inflow[n] += wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
+            out[i], out[j], out[k], out[m] = av, bv, cv, dv
 
 
 @with_kernel_methods
@@ -75,19 +71,19 @@ class SparseOperator(NamedTuple):
     slots: Indices  # where each transition lands among the factorization's entries
     diagonal: Indices
 
-    @kernel(allocates=False, inline=True, internal=True)
-    def assemble(self, policy: Array, gamma: float, entries: Array) -> None:
+    @kernel(allocates=False, disjoint=True)
+    def assemble(self, policy: Array, scale: float, diagonal: float, entries: Array) -> None:
         S, A = policy.shape
         for i in range(len(entries)):
             entries[i] = 0
         for s in range(S):
             for a in range(A):
-                weight = gamma * policy[s, a]
+                weight = scale * policy[s, a]
                 for n in range(self.starts[s * A + a], self.starts[s * A + a + 1]):
-                    entries[self.slots[n]] -= weight * self.probabilities[n]
-            entries[self.diagonal[s]] += 1
+                    entries[self.slots[n]] += weight * self.probabilities[n]
+            entries[self.diagonal[s]] += diagonal
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, disjoint=True)
     def apply(self, v: Array, out: Array) -> None:
         for i in range(len(out)):
             total = 0.0
@@ -95,15 +91,11 @@ class SparseOperator(NamedTuple):
                 total += self.probabilities[n] * v[self.successors[n]]
             out[i] = total
 
-    @kernel(allocates=False, inline=True, internal=True)
-    def sweep(self, v: Array, out: Array, size: Array, weights: Array, inflow: Array) -> None:
+    @kernel(allocates=False, disjoint=True)
+    def sweep(self, v: Array, out: Array, weights: Array, inflow: Array) -> None:
         for i in range(len(out)):
-            total = magnitude = 0.0
+            total = 0.0
             for n in range(self.starts[i], self.starts[i + 1]):
-                term = self.probabilities[n] * v[self.successors[n]]
-                total, magnitude = total + term, magnitude + abs(term)
-                if len(inflow):
-                    inflow[self.successors[n]] += weights[i] * self.probabilities[n]
+                total += self.probabilities[n] * v[self.successors[n]]
+                inflow[self.successors[n]] += weights[i] * self.probabilities[n]
             out[i] = total
-            if len(size):
-                size[i] = magnitude

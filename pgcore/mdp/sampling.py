@@ -75,7 +75,7 @@ class AliasTable(NamedTuple):
         """Draw an outcome from one row."""
         return self.pick(row, random_bits(stream))
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def pick(self, row: int, bits: Any) -> int:
         """The outcome of one row that the leading bits of a random word select."""
         first = np.uint64(self.starts[np.uint64(row)])
@@ -83,7 +83,7 @@ class AliasTable(NamedTuple):
             first, np.uint64(self.starts[np.uint64(row) + np.uint64(1)]) - first, bits
         )
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def among(self, first: Any, length: Any, bits: Any) -> int:
         """``pick``, for a caller that knows where the row's slots lie."""
         one, shift = np.uint64(1), np.uint64(_FRACTION_BITS)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pgcore.numerics.elimination import DenseLU, dot
+from pgcore.numerics.elimination import DenseLU
 from pgcore.numerics.inputs import EPSILON, Array, Indices
 from pgcore.numerics.jit import kernel
+from pgcore.numerics.vectors import dot
 
 # Up to this size factoring is cheaper than value iteration.
 _ALWAYS_FACTOR = 24

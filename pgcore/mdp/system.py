@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from pgcore.mdp.sweeps import Rows, downstream_first, gather, pick, sweep
-from pgcore.numerics.elimination import add_multiple, dot
 from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge
+from pgcore.numerics.vectors import add_multiple, dot
 
 #: Up to this size a system can always be factored, which keeps the digits of tiny values.
 MAX_FACTORED = 1200

@@ -14,24 +14,11 @@ from scipy.sparse.linalg import splu
 
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel, lapack, with_kernel_methods
+from pgcore.numerics.vectors import add_multiple, dot
 
 # Below this size a LAPACK call costs more than the elimination.
 _LAPACK_SIZE = 32
 _getrf = lapack("dgetrf", arguments=6)
-
-
-@kernel(allocates=False, reorder=True, inline=True)
-def dot(x: Array, y: Array) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
-
-
-@kernel(allocates=False, reorder=True, inline=True)
-def add_multiple(out: Array, factor: float, x: Array) -> None:
-    for i in range(len(out)):
-        out[i] += factor * x[i]
 
 
 @with_kernel_methods
@@ -47,7 +34,7 @@ class DenseLU(NamedTuple):
         entries = np.empty(size * size)
         return cls(entries, entries.reshape(size, size), np.full(size + 2, size, np.int32))
 
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
+    @kernel(allocates=False, reorder=True, inline=True)
     def factor(self) -> None:
         a, size = self.matrix, len(self.matrix)
         if size >= _LAPACK_SIZE:
@@ -67,7 +54,7 @@ class DenseLU(NamedTuple):
             for i in range(k + 1, size):
                 add_multiple(a[i, k + 1 :], -a[i, k], row)
 
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
+    @kernel(allocates=False, reorder=True, inline=True)
     def solve(self, x: Array) -> None:
         a = self.matrix
         for i in range(len(x)):
@@ -75,7 +62,7 @@ class DenseLU(NamedTuple):
         for i in range(len(x) - 2, -1, -1):
             x[i] -= dot(a[i, i + 1 :], x[i + 1 :])
 
-    @kernel(allocates=False, reorder=True, inline=True, internal=True)
+    @kernel(allocates=False, reorder=True, inline=True)
     def solve_transposed(self, x: Array) -> None:
         a = self.matrix
         for i in range(len(x) - 1):
@@ -99,7 +86,7 @@ class SparseLU(NamedTuple):
     other: Indices
     targets: Indices  # the slot that each multiply-subtract updates, in order
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def factor(self) -> None:
         a, done = self.entries, 0
         for k in range(len(self.split)):
@@ -112,7 +99,7 @@ class SparseLU(NamedTuple):
                     a[targets[j]] -= multiplier * row[j]
                 done += len(row)
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def solve(self, x: Array) -> None:
         a, other = self.entries, self.other
         for k in range(len(x)):
@@ -125,7 +112,7 @@ class SparseLU(NamedTuple):
                 total -= a[j] * x[other[j]]
             x[other[self.start[k]]] = total * a[self.start[k]]
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def solve_transposed(self, x: Array) -> None:
         a, other = self.entries, self.other
         for k in range(len(x)):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgcore.numerics.elimination import add_multiple
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import kernel, with_kernel_methods
+from pgcore.numerics.vectors import add_multiple
 
 _ORDERS = 8
 

@@ -106,6 +106,13 @@ def as_callable(name: str, value: object) -> Callable[..., Any]:
     return value
 
 
+def read_only(array: NDArray[Any]) -> Any:
+    """A view that refuses writes. Numba compiles for it apart from a writable array."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def first_index(mask: NDArray[np.bool_]) -> tuple[int, ...]:
     """Where the first true entry stands."""
     return tuple(int(i) for i in np.unravel_index(mask.argmax(), mask.shape))

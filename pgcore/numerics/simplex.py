@@ -13,7 +13,7 @@ __all__ = ["project_simplex", "softmax"]
 _LOG2_E, _ROUNDER = 1 / math.log(2), 1.5 * 2.0**52
 # log 2 in two parts, the first short enough that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_TAYLOR = np.array([1 / math.factorial(n) for n in range(13, -1, -1)])
+_TAYLOR = np.array([1 / math.factorial(n) for n in range(13, 1, -1)])
 
 
 def softmax(logits: ArrayLike) -> Array:
@@ -42,14 +42,14 @@ def project_simplex(points: ArrayLike, *, floor: float = 0.0) -> Array:
     return result
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, reorder=True)
 def softmax_rows(logits: Array, out: Array) -> None:
     """Write the softmax of each row into ``out``, which may be ``logits`` itself."""
     rows, size = logits.shape
     for i in range(rows):
         top = logits[i, 0]
         for j in range(1, size):
-            top = max(top, logits[i, j])
+            top = logits[i, j] if logits[i, j] > top else top
         for j in range(size):
             out[i, j] = logits[i, j] - top
     entries = out.flat
@@ -59,20 +59,22 @@ def softmax_rows(logits: Array, out: Array) -> None:
         total = 0.0
         for j in range(size):
             total += out[i, j]
+        share = 1 / total
         for j in range(size):
-            out[i, j] /= total
+            out[i, j] *= share
 
 
-@kernel(allocates=False, inline=True, internal=True)
+@kernel(allocates=False, inline=True)
 def _exp_of_negative(x: float) -> float:
     """``exp(x)`` to an ulp, for ``x <= 0``. Unlike the C library's, a loop over it vectorizes."""
     # Adding 1.5 * 2^52 rounds to a whole number k, and leaves k in the low bits.
     shifted = np.float64(x * _LOG2_E + _ROUNDER)
     k = shifted - _ROUNDER
     rest = (x - k * _LN2_HIGH) - k * _LN2_LOW
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
+    odd, even, square = 0.0, 0.0, rest * rest  # two short chains of products overlap in time
+    for n in range(0, len(_TAYLOR), 2):
+        odd, even = odd * square + _TAYLOR[n], even * square + _TAYLOR[n + 1]
+    series = 1 + (rest + square * (even + rest * odd))
     power = np.int64((shifted.view(np.int64) + 1023) << 52).view(np.float64)
     return 0.0 if x < -708 else series * power
 

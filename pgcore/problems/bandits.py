@@ -127,11 +127,11 @@ class _Softmax(NamedTuple):
     rewards: Array
     tau: float
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def fill_law(self, pi: Array, theta: Array) -> None:
         softmax_rows(theta[None], pi[None])
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def add_slopes(self, out: Array, theta: Array, pi: Array, ratios: Array, sign: float) -> None:
         total = 0.0
         for x in range(len(pi)):
@@ -149,12 +149,12 @@ class _Softmax(NamedTuple):
 class _Direct(NamedTuple):
     rewards: Array
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def fill_law(self, pi: Array, theta: Array) -> None:
         for x in range(len(pi)):
             pi[x] = theta[x]
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def add_slopes(self, out: Array, theta: Array, pi: Array, ratios: Array, sign: float) -> None:
         for x in range(len(pi)):
             out[x] += sign * ratios[x] * self.rewards[x]

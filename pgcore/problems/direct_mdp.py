@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from pgcore.gradient.constants import direct_smoothness
 from pgcore.gradient.derivatives import direct_gradient
 from pgcore.mdp.evaluation import evaluate
-from pgcore.mdp.evaluator import Evaluator, evaluator_for
 from pgcore.mdp.model import MDP, as_mdp
+from pgcore.mdp.planning import evaluator_for
 from pgcore.numerics.inputs import Array
-from pgcore.numerics.jit import kernel, with_kernel_methods
+from pgcore.numerics.jit import is_compiled, kernel, with_kernel_methods
 from pgcore.problems.bandits import require_simplex
 from pgcore.problems.base import Problem
 from pgcore.regularizers import Regularizer
@@ -48,7 +48,7 @@ class DirectMDP(Problem):
 
     def oracle(self) -> Any:
         evaluator = evaluator_for(self.mdp, self.mu)
-        return _Oracle(evaluator) if isinstance(evaluator, Evaluator) else None
+        return _Oracle(evaluator, self.mdp.horizon) if is_compiled(type(evaluator).update) else None
 
     def work(self, batch: int | None) -> float:
         if batch is not None:
@@ -62,7 +62,8 @@ _EXACT_ONLY = "DirectMDP has exact gradients only: use batch=None, or sample Tra
 
 @with_kernel_methods
 class _Oracle(NamedTuple):
-    evaluator: Evaluator
+    evaluator: Any
+    horizon: float
 
     @kernel(allocates=False)
     def exact(self, out: Array, theta: Array) -> None:
@@ -71,7 +72,7 @@ class _Oracle(NamedTuple):
         at.update(theta.reshape(S, A))
         for s in range(S):
             for a in range(A):
-                out[s * A + a] = at.visitation[s] * at.q[s, a] / (1 - at.gamma)
+                out[s * A + a] = self.horizon * at.visitation[s] * at.q[s, a]
 
     @kernel(allocates=False)
     def add_batch(self, out: Array, theta: Array, previous: Array, size: int, rng: Any) -> None:

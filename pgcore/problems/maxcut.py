@@ -184,7 +184,7 @@ class _Oracle(NamedTuple):
             out[i] -= (total * self.means[0, i] - before) * (0.5 / size)
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _fill_means(means: Array, theta: Array) -> float:
     """Write ``tanh(theta / 2)``, and return the log-partition ``sum log 2 cosh(theta / 2)``."""
     log_partition, product = 0.0, 1.0
@@ -197,7 +197,7 @@ def _fill_means(means: Array, theta: Array) -> float:
     return log_partition + math.log(product)
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _draw_spins(spins: Array, means: Array, count: int, stream: Stream) -> None:
     """Toss 64 coins at once: compare 64 uniforms with the chance, digit by binary digit."""
     one, top = np.uint64(1), np.uint64(63)
@@ -217,7 +217,7 @@ def _draw_spins(spins: Array, means: Array, count: int, stream: Stream) -> None:
             spins[i, j] = 1.0 if heads >> np.uint64(j) & one else -1.0
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _weigh_cuts(cuts: Array, spins: Array, nodes: Indices, weights: Array) -> None:
     cuts.fill(0)
     for row in range(len(nodes)):

@@ -137,7 +137,7 @@ def reseed(stream: Stream, rng: np.random.Generator) -> None:
     stream[0] = np.int64(rng.random() * 2.0**53)
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _count_by_binomials(counts: Array, pi: Array, size: int, rng: np.random.Generator) -> None:
     tail = 0.0  # unlike one minus a head sum, this keeps the digits of a tiny probability
     for x in range(len(pi) - 1, -1, -1):
@@ -148,7 +148,7 @@ def _count_by_binomials(counts: Array, pi: Array, size: int, rng: np.random.Gene
         counts[x], size = drawn, size - drawn
 
 
-@kernel(allocates=False, inline=True, internal=True)
+@kernel(allocates=False, inline=True)
 def _count_single_draws(counts: Array, pi: Array, levels: Array, stream: Stream) -> None:
     for i in range(len(levels)):
         levels[i] = uniform(stream)

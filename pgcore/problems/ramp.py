@@ -58,12 +58,12 @@ class Ramp(Problem):
 class _Ramp(NamedTuple):
     epsilon: float
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def fill_law(self, pi: Array, theta: Array) -> None:
         cos, sin = math.cos(theta[0] + theta[1]), math.sin(theta[0] + theta[1])
         pi[0], pi[1], pi[2], pi[3] = (2 + cos) / 8, (2 + sin) / 8, (2 - cos) / 8, (2 - sin) / 8
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def add_slopes(self, out: Array, theta: Array, pi: Array, ratios: Array, sign: float) -> None:
         height = math.tanh(2 * self.epsilon * theta[1])
         value, through_law, mass = math.cos(theta[0]) + height, 0.0, 0.0

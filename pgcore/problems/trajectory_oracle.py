@@ -107,7 +107,7 @@ class TrajectoryOracle(NamedTuple):
             _add_scores(out, self.tables[3], before, -1 / size)
 
 
-@kernel(allocates=False, inline=True, internal=True)
+@kernel(allocates=False, inline=True)
 def _action_value(self: TrajectoryOracle, h: int, s: int, a: int) -> float:
     pair, total = s * self.world.r.shape[1] + a, self.discounts[h] * self.world.r[s, a]
     for n in range(self.starts[pair], self.starts[pair + 1]):
@@ -131,7 +131,7 @@ def roll(pairs: Indices, count: int, cumulative: Array, world: Dynamics, stream:
             pairs[h + 1, lane] = world.successors.draw(pairs[h, lane], stream)
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _tabulate_moves(self: TrajectoryOracle, policy: Array) -> None:
     moves, chances = self.moves, policy.reshape(-1)
     for pair in range(len(chances)):
@@ -141,7 +141,7 @@ def _tabulate_moves(self: TrajectoryOracle, policy: Array) -> None:
     moves.table.refill(moves.chances)
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _roll_jointly(self: TrajectoryOracle, count: int) -> None:
     states = self.moves.states
     for lane in range(count):
@@ -152,7 +152,7 @@ def _roll_jointly(self: TrajectoryOracle, count: int) -> None:
             self.pairs[h, lane], states[lane] = self.moves.pairs[n], self.successors[n]
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _credit_actions(self: TrajectoryOracle, count: int, weighted: bool) -> None:
     """Credit each action with its return: as drawn and, if asked, times the importance weight."""
     r, log_ratio = self.world.r.reshape(-1), self.tables[5].reshape(-1)
@@ -175,7 +175,7 @@ def _credit_actions(self: TrajectoryOracle, count: int, weighted: bool) -> None:
                 weighted_credit[pair] += weights[lane] * returns[lane]
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _fill_log_ratio(out: Array, previous: Array, before: Array, theta: Array, now: Array) -> None:
     """``log before - log now`` from the logits, so that a policy's underflow does no harm."""
     S, A = out.shape
@@ -188,7 +188,7 @@ def _fill_log_ratio(out: Array, previous: Array, before: Array, theta: Array, no
             out[s, a] = previous[s * A + a] - theta[s * A + a] + shift
 
 
-@kernel(allocates=False, internal=True)
+@kernel(allocates=False)
 def _add_scores(out: Array, credit: Array, policy: Array, scale: float) -> None:
     """Add ``scale`` times the sum over pairs of their credit times their score."""
     S, A = policy.shape

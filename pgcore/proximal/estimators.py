@@ -21,7 +21,7 @@ class Minibatch(NamedTuple):
 
     batch: int
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def estimate(self, g: Array, oracle: Any, theta: Array, last: Array, t: int, rng: Rng) -> int:
         if self.batch == 0:
             oracle.exact(g, theta)
@@ -39,7 +39,7 @@ class Page(NamedTuple):
     small_batch: int
     p: float
 
-    @kernel(allocates=False, inline=True, internal=True)
+    @kernel(allocates=False, inline=True)
     def estimate(self, g: Array, oracle: Any, theta: Array, last: Array, t: int, rng: Rng) -> int:
         size = self.small_batch
         if t == 0 or self.p == 1 or rng.random() < self.p:

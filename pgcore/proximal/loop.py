@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypedDict
 
 import joblib
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,8 +20,9 @@ from pgcore.numerics.inputs import (
     as_number,
     limit_dense,
 )
-from pgcore.numerics.jit import interpreted, is_compiled, kernel
+from pgcore.numerics.jit import interpreted, is_compiled, kernel, machine_code
 from pgcore.numerics.pacing import chunks, recorded_iterations
+from pgcore.numerics.vectors import copy
 from pgcore.problems.base import Problem, compiled_oracle, is_built_in
 from pgcore.problems.oracles import PlainOracle
 from pgcore.proximal.estimators import Rng
@@ -77,11 +77,11 @@ def _advance(
             oracle.exact(gradient, theta)
             totals[_RESIDUALS] += G.squared_residual(theta, gradient)
         if t + 1 == state.output_step:
-            _copy(state.vectors[_OUTPUT], theta)
+            copy(state.vectors[_OUTPUT], theta)
         if t + 1 == state.iterations[row]:
-            _copy(state.log[row], theta)
-            _copy(state.log[row, len(g) :], g)
-            _copy(state.log[row, 2 * len(g) :], totals)
+            copy(state.log[row, : len(g)], theta)
+            copy(state.log[row, len(g) : 2 * len(g)], g)
+            copy(state.log[row, 2 * len(g) :], totals)
             row += 1
 
 
@@ -102,12 +102,6 @@ def _squared_distance(x: Array, y: Array) -> float:
     for i in range(len(x)):
         total += (x[i] - y[i]) ** 2
     return total
-
-
-@kernel(allocates=False)
-def _copy(out: Array, source: Array) -> None:
-    for i in range(len(source)):
-        out[i] = source[i]
 
 
 class _PlainProx(NamedTuple):
@@ -173,7 +167,7 @@ def ascend(
 
     methods = type(oracles[0]).exact, type(prox).shrink, type(estimator).estimate
     if all(map(is_compiled, methods)):
-        loop = _compiled(oracles[0], prox, estimator, states[0], rngs[0])
+        loop = machine_code(_advance, oracles[0], prox, estimator, states[0], rngs[0], 0, 0, 0)
     else:
         method = partial(interpreted(type(estimator).estimate), estimator)
         loop, estimator, work, jobs = (
@@ -198,24 +192,6 @@ def ascend(
                 task.result()
     runs = [_collect(problem, G, state) for state in states]
     return runs if np.ndim(seed) else runs[0]
-
-
-_loops: dict[Any, Any] = {}
-
-
-def _compiled(oracle: Any, prox: Any, estimator: Any, state: _State, rng: Rng) -> Any:
-    """The loop's machine code for these parts. Looking it up once spares Numba's slow dispatch."""
-    key = _nested_types(oracle), type(estimator)
-    if key not in _loops:
-        arguments = oracle, prox, estimator, state, rng, 0, 0, 0
-        _loops[key] = _advance.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
-    return _loops[key]
-
-
-def _nested_types(part: Any) -> Any:
-    if isinstance(part, tuple):
-        return type(part), *map(_nested_types, part)
-    return (part.dtype, part.flags.writeable) if isinstance(part, np.ndarray) else type(part)
 
 
 def _begin(theta: Array, eta: float, track: bool, iterations: Indices, rng: Rng) -> _State:

@@ -51,7 +51,9 @@ def survey(mdp: MDP, *, budget: int = 1_000_000, seed: int = 0) -> Result:
         "proximal_stationarity": {},
     }
     progress = tqdm(plan.items(), desc="checking", unit="theorem", delay=2, leave=False)
-    results = {name: getattr(theorems, name)(mdp, **options) for name, options in progress}
+    results = {
+        name: getattr(theorems, name).without_control(mdp, **options) for name, options in progress
+    }
     quantities = {
         "horizon h": mdp.horizon,
         "reward span": mdp.span,
@@ -62,8 +64,6 @@ def survey(mdp: MDP, *, budget: int = 1_000_000, seed: int = 0) -> Result:
         "barrier weight λ": constants.barrier_weight(mdp, epsilon, coefficient),
         "step budget": steps,
     }
-    checks = [
-        check for result in results.values() for check in result.checks if check.kind != "control"
-    ]
+    checks = [check for result in results.values() for check in result.checks]
     methods = results["iteration_counts"].values.get("rows", [])
     return Result(checks, values={"quantities": quantities, "methods": methods})

@@ -1,14 +1,15 @@
 """How a theorem declines a problem that fails its hypotheses or is past its budget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import EPSILON, TooLarge, as_count
-from pgcore.theorems.checks import Claim, Kind
+from pgcore.theorems.checks import Check, Claim, Kind
 from pgcore.theorems.result import Result
 
 P = ParamSpec("P")
@@ -25,18 +26,23 @@ def require(condition: object, reason: str) -> None:
 
 
 def theorem(
-    claim: Claim, name: str, kind: Kind = "bound"
+    claim: Claim, name: str, kind: Kind = "bound", *, control: Callable[[], Check] | None = None
 ) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
-    """Turn a failed ``require`` or a size limit into a result with one inapplicable check."""
+    """Turn a failed ``require`` or a size limit into a result with one inapplicable check.
 
-    def decorate(function: Callable[P, Result]) -> Callable[P, Result]:
+    ``control`` drops a hypothesis on an example of its own, and its check comes last.
+    """
+
+    def decorate(function: Callable[P, Result], control: Any = control) -> Callable[P, Result]:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> Result:
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
             except (Inapplicable, TooLarge) as obstacle:
                 return Result([claim.inapplicable(name, str(obstacle), kind)])
+            return replace(result, checks=[*result.checks, control()]) if control else result
 
+        vars(guarded)["without_control"] = decorate(function, None) if control else guarded
         return guarded
 
     return decorate

@@ -5,13 +5,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import pgcore as pg
-from pgcore.mdp.evaluator import evaluator_for
+from pgcore.mdp.planning import evaluator_for
 from tests.mdps import random_mdp, random_policy
 
 # One for each way that the evaluator stores, factors and warm-starts.
 LAYOUTS = [
     "garnet:states=5",
+    "garnet:states=9,branching=2",
     "garnet:states=21,branching=21",
+    "garnet:states=120,branching=120",
     "garnet:states=70,branching=70,gamma=0.999",
     "gym:FrozenLake8x8-v1",
     "gridworld:size=20",
@@ -42,14 +44,17 @@ def test_values_and_visitation_match_their_series(source):
 @pytest.mark.parametrize("source", LAYOUTS)
 def test_warm_starts_agree_with_fresh_factors_through_drift_and_jumps(source):
     mdp, rng = pg.load_mdp(source), np.random.default_rng(0)
-    warm, theta = evaluator_for(mdp, mdp.rho), np.zeros(mdp.shape)
+    warm, fresh = evaluator_for(mdp, mdp.rho), evaluator_for(mdp, mdp.rho)
+    fresh = getattr(fresh, "direct", fresh)
+    theta = np.zeros(mdp.shape)
     for speed in (1e-6, 1e-2, 3, 1e-3):
         drift = speed * rng.normal(size=mdp.shape)
         for _ in range(12):
             policy = pg.softmax(theta := theta + drift)
             warm.update(policy)
-            assert_allclose(warm.q, pg.evaluate(mdp, policy).q, rtol=1e-13 * mdp.horizon)
-            assert_allclose(warm.visitation, pg.visitation(mdp, policy), rtol=1e-13 * mdp.horizon)
+            fresh.update(policy)
+            assert_allclose(warm.q, fresh.q, rtol=1e-13 * mdp.horizon)
+            assert_allclose(warm.visitation, fresh.visitation, rtol=1e-13 * mdp.horizon)
 
 
 def test_warm_starts_cope_with_values_that_cancel():
@@ -61,9 +66,22 @@ def test_warm_starts_cope_with_values_that_cancel():
     )
 
 
+def test_a_dense_chain_that_mixes_slowly_is_evaluated_exactly():
+    """Two dense halves that rarely meet defeat the iteration that needs no factors."""
+    rng = np.random.default_rng(0)
+    P = rng.random((120, 2, 120)) * (np.kron(np.eye(2), np.ones((60, 60))) + 1e-4)[:, None]
+    mdp = pg.MDP(P / P.sum(axis=2, keepdims=True), rng.normal(size=(120, 2)), 0.99)
+    run = pg.softmax_pg(mdp, steps=30, eta=1, keep=True)
+    expected = [by_series(mdp, policy, mdp.rho) for policy in run.policies]
+    assert_allclose(run.value, [mdp.rho @ v for v, _ in expected], atol=1e-11)
+    assert_allclose(pg.visitation(mdp, run.policy), expected[-1][1], rtol=1e-11)
+
+
+@pytest.mark.parametrize("shift", [0, -0.5], ids=["one sign", "both signs"])
 @pytest.mark.parametrize("source", LAYOUTS)
-def test_tiny_gaps_along_a_run_match_fresh_ones(source):
+def test_tiny_gaps_along_a_run_match_fresh_ones(source, shift):
     mdp = pg.load_mdp(source, gamma=0.8)
+    mdp = mdp.replace(r=mdp.r + shift)
     run = pg.npg(mdp, steps=300, eta=np.geomspace(1, 1e5, 300), keep=True)
     assert run.gap[-1] < 1e-6
     assert_allclose(

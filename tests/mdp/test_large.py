@@ -6,7 +6,7 @@ from scipy import sparse
 
 import pgcore as pg
 from pgcore.mdp import large, system
-from pgcore.mdp.evaluator import evaluator_for
+from pgcore.mdp.planning import evaluator_for
 from pgcore.numerics.inputs import TooLarge
 from tests.mdp.shapes import SHAPES, build, make
 
@@ -34,7 +34,7 @@ def test_a_sequence_of_policies_against_dense_algebra(route, shape, gamma):
         np.testing.assert_allclose(evaluator.visitation, (1 - gamma) * inverse[7], atol=tolerance)
         assert evaluator.visitation.min() >= 0
         tiny = 1e-200 * start
-        evaluator.accumulate(policy, tiny)
+        evaluator.value_of(policy, np.outer(tiny, np.ones(mdp.n_actions)), tiny)
         np.testing.assert_allclose(1e200 * tiny, inverse[:, 7], atol=tolerance * inverse.max())
 
 

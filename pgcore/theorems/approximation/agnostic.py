@@ -1,6 +1,7 @@
 """Theorems 6.1 and 6.2: the gap, split into optimization, estimation and transfer."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -81,7 +82,21 @@ def terms_of(measured: Measured) -> Terms:
     )
 
 
-@theorem(Q_NPG, HEADLINE)
+def _without_transfer_error(claim: Claim) -> Check:
+    mdp, features = separate_states([[1, 0], [0, 1]], gamma=0), np.tile(np.eye(2), (2, 1, 1))
+    at = instance_of(
+        mdp, centred=claim is NPG, features=features, radius=1, nu=[[0.0, 0.0], [0.5, 0.5]]
+    )
+    terms = terms_of(at.measure(30))
+    return claim.control(
+        "ε_approx in place of ε_bias breaks the bound",
+        terms.gap,
+        terms.optimization + terms.estimation + error_term(at, terms.eps_approx),
+        reason="two states with the same features and opposite rewards; ν sees the wrong one",
+    )
+
+
+@theorem(Q_NPG, HEADLINE, control=partial(_without_transfer_error, Q_NPG))
 def q_npg_agnostic(
     mdp: MDP,
     *,
@@ -117,7 +132,7 @@ def q_npg_agnostic(
     return _agnostic(instance_of(mdp, centred=False, **choices), steps, batch, critic)
 
 
-@theorem(NPG, HEADLINE)
+@theorem(NPG, HEADLINE, control=partial(_without_transfer_error, NPG))
 def npg_agnostic(
     mdp: MDP,
     *,
@@ -145,8 +160,6 @@ def _agnostic(at: Instance, steps: int | None, batch: int | None, critic: Critic
     checks += _sharp_steps(shorter, claim, batch is None and critic is least_squares_critic)
     if claim is not Q_NPG:
         checks.append(smoothness_check(shorter))
-    if linear:
-        checks.append(_without_transfer_error(claim, centred))
     title, kind = claim.reference.split(", ")[-1], type(at.setting.policies).__name__
     trivial = Curve("trivial bound", T, h, "guide")
     bounds = [Curve("measured", T, terms.gap, "marked"), Curve(title, T, terms.bound, "bound")]
@@ -223,15 +236,3 @@ def _sharp_steps(measured: Measured, claim: Claim, exact: bool) -> list[Check]:
         *checks,
         update.identity("the exact fit has no excess risk", excess, 0, scale=1e9 * at.loss_noise),
     ]
-
-
-def _without_transfer_error(claim: Claim, centred: bool) -> Check:
-    mdp, features = separate_states([[1, 0], [0, 1]], gamma=0), np.tile(np.eye(2), (2, 1, 1))
-    at = instance_of(mdp, centred=centred, features=features, radius=1, nu=[[0.0, 0.0], [0.5, 0.5]])
-    terms = terms_of(at.measure(30))
-    return claim.control(
-        "ε_approx in place of ε_bias breaks the bound",
-        terms.gap,
-        terms.optimization + terms.estimation + error_term(at, terms.eps_approx),
-        reason="two states with the same features and opposite rewards; ν sees the wrong one",
-    )

@@ -94,7 +94,18 @@ def first_stationary(
     return found[0] if found else None
 
 
-@theorem(STATIONARY, "gap of a nearly stationary point")
+def _stationary_without_barrier() -> Check:
+    mdp, theta, lam = bandit(rewards=[1, 0]), np.array([[-12.0, 0]]), 0.01
+    flat = np.linalg.norm(softmax_gradient(mdp, theta)) <= stationary_slope(mdp, lam)
+    return STATIONARY.control(
+        "without the barrier, as small a gradient hides a large gap",
+        gap(mdp, softmax(theta)) if flat else 0,
+        float(barrier_bound(mdp, lam, 1)),
+        reason="two arms, the better one 12 logits behind, λ = 0.01",
+    )
+
+
+@theorem(STATIONARY, "gap of a nearly stationary point", control=_stationary_without_barrier)
 def barrier_stationarity(
     mdp: MDP,
     *,
@@ -138,7 +149,6 @@ def barrier_stationarity(
         STATIONARY.bound(
             "Adv(s, a) ≤ 2λ/(μ(s) S)", at.advantage.max(axis=2), ceiling, noise=noise, sampled=True
         ),
-        _stationary_without_barrier(),
     ]
     curves = [
         Curve("nearly stationary points", weights, gaps, "marked"),
@@ -149,17 +159,6 @@ def barrier_stationarity(
         checks,
         [Panel("Theorem 5.2: the price of the barrier", "weight λ", GAP, curves)],
         values={"mismatch": coefficient},
-    )
-
-
-def _stationary_without_barrier() -> Check:
-    mdp, theta, lam = bandit(rewards=[1, 0]), np.array([[-12.0, 0]]), 0.01
-    flat = np.linalg.norm(softmax_gradient(mdp, theta)) <= stationary_slope(mdp, lam)
-    return STATIONARY.control(
-        "without the barrier, as small a gradient hides a large gap",
-        gap(mdp, softmax(theta)) if flat else 0,
-        float(barrier_bound(mdp, lam, 1)),
-        reason="two arms, the better one 12 logits behind, λ = 0.01",
     )
 
 
@@ -176,7 +175,18 @@ def corollary_settings(
     return epsilon, coefficient, lam
 
 
-@theorem(RATE, "steps to reach a gap of ε")
+def _start_far_from_uniform() -> Check:
+    best_gap, steps = far_start()
+    return RATE.control(
+        "a start far from uniform breaks the count",
+        best_gap,
+        0.5,
+        reason=f"the best gap in the {steps:,} steps promised for ε = 0.5: "
+        "two arms, γ = 0, logits (−3000, 0)",
+    )
+
+
+@theorem(RATE, "steps to reach a gap of ε", control=_start_far_from_uniform)
 def barrier_rate(
     mdp: MDP, *, epsilon: float | None = None, steps: int | None = None, mu: ArrayLike | None = None
 ) -> Result:
@@ -193,7 +203,6 @@ def barrier_rate(
     least_gain = [run.eta / 2 * (gradient**2).sum() for _, gradient in before]
     name = "steps to reach a gap of ε"
     decided = run.gap[-1] <= epsilon or run.steps > promised
-    far, far_steps = far_start()
     checks = [
         RATE.bound(name, run.steps, promised)
         if decided
@@ -203,13 +212,6 @@ def barrier_rate(
             least_gain,
             gain,
             noise=value_noise(mdp) + 64 * EPSILON * lam,
-        ),
-        RATE.control(
-            "a start far from uniform breaks the count",
-            far,
-            0.5,
-            reason=f"the best gap in the {far_steps:,} steps promised for ε = 0.5: "
-            "two arms, γ = 0, logits (−3000, 0)",
         ),
     ]
     t = np.geomspace(1, promised, 50)

@@ -38,7 +38,18 @@ def npg_bound(mdp: MDP, eta: float, t: ArrayLike) -> Array:
     return (math.log(mdp.n_actions) / eta + mdp.horizon**2 * mdp.span) / np.asarray(t, float)
 
 
-@theorem(RATE, "gap after t steps")
+def _start_far_from_uniform() -> Check:
+    mdp, steps = bandit(rewards=[1, 0]), 20
+    run = npg(mdp, steps=steps, init_logits=[[-30, 0]])
+    return RATE.control(
+        "a start far from uniform breaks the bound",
+        run.gap[-1],
+        float(npg_bound(mdp, run.eta, steps)),
+        reason="two arms, the better one 30 logits behind",
+    )
+
+
+@theorem(RATE, "gap after t steps", control=_start_far_from_uniform)
 def npg_rate(mdp: MDP, *, steps: int | None = None, eta: float | None = None) -> Result:
     """Theorem 5.3, with Lemma 5.2 and the proof's central identity on the same run.
 
@@ -75,7 +86,6 @@ def npg_rate(mdp: MDP, *, steps: int | None = None, eta: float | None = None) ->
             "each state gains at least (1 − γ) log Z / η", least_gain, gain, noise=noise
         ),
         IMPROVEMENT.bound("log Z is not negative", (-least_gain).clip(min=0), 0, noise=noise),
-        _start_far_from_uniform(),
     ]
     visible = gain @ mdp.rho > 100 * noise
     panels = [
@@ -116,24 +126,29 @@ def divergence(mdp: MDP, thetas: Array) -> Array:
     return surprise @ optimal_visitation(mdp)
 
 
-def _start_far_from_uniform() -> Check:
-    mdp, steps = bandit(rewards=[1, 0]), 20
-    run = npg(mdp, steps=steps, init_logits=[[-30, 0]])
-    return RATE.control(
-        "a start far from uniform breaks the bound",
-        run.gap[-1],
-        float(npg_bound(mdp, run.eta, steps)),
-        reason="two arms, the better one 30 logits behind",
-    )
-
-
 def natural_direction(mdp: MDP, theta: Array, mu: ArrayLike | None = None) -> Array:
     """Equation 15 taken literally: the Fisher matrix's pseudoinverse times the gradient."""
     inverse = np.linalg.pinv(fisher(mdp, theta, mu=mu), rtol=1e-12, hermitian=True)
     return (inverse @ softmax_gradient(mdp, theta, mu=mu).ravel()).reshape(mdp.shape)
 
 
-@theorem(CLOSED_FORM, "the pseudoinverse gives multiplicative weights", "identity")
+def _unreachable_state() -> Check:
+    mdp = separate_states([[1, 0], [1, 0]], 0.5)
+    blind = natural_direction(mdp, np.zeros((2, 2)), [1, 0])
+    return CLOSED_FORM.control(
+        "an unreachable state is left unchanged",
+        np.abs(softmax(blind) - npg(mdp, steps=1, eta=1).policy).max(),
+        1e-9,
+        reason="two separate states, with μ on one",
+    )
+
+
+@theorem(
+    CLOSED_FORM,
+    "the pseudoinverse gives multiplicative weights",
+    "identity",
+    control=_unreachable_state,
+)
 def npg_closed_form(mdp: MDP, *, seed: int = 0) -> Result:
     """Lemma 5.1: a step with the real pseudoinverse of the Fisher matrix against ``npg``'s."""
     require(mdp.r.size <= _MAX_PAIRS, f"a pseudoinverse is taken up to {_MAX_PAIRS:,} pairs")
@@ -143,10 +158,6 @@ def npg_closed_form(mdp: MDP, *, seed: int = 0) -> Result:
     centred = mdp.horizon * (advantage - advantage.mean(axis=1, keepdims=True))
     stepped = npg(mdp, steps=1, eta=eta, init_logits=theta).theta
     scale = 1e9 * mdp.horizon * value_noise(mdp)
-
-    apart = separate_states([[1, 0], [1, 0]], 0.5)
-    blind = natural_direction(apart, np.zeros((2, 2)), [1, 0])
-    promised = npg(apart, steps=1, eta=1).policy
     checks = [
         CLOSED_FORM.identity(
             "the pseudoinverse gives multiplicative weights",
@@ -156,12 +167,6 @@ def npg_closed_form(mdp: MDP, *, seed: int = 0) -> Result:
         ),
         agarwal("Equation 15").identity(
             "F†∇V = h (Adv − its mean over actions)", direction, centred, scale=scale
-        ),
-        CLOSED_FORM.control(
-            "an unreachable state is left unchanged",
-            np.abs(softmax(blind) - promised).max(),
-            1e-9,
-            reason="two separate states, with μ on one",
         ),
     ]
     points = Curve("one point for each (s, a)", centred.ravel(), direction.ravel(), "points")

@@ -94,7 +94,18 @@ def _domination_checks(mdp: MDP, sides: Array, coefficient: float) -> list[Check
     ]
 
 
-@theorem(DOMINATION, "gap ≤ ‖d*/d‖ × best slope")
+def _bad_stationary_policy() -> Check:
+    mdp, backward = _trap()
+    stuck_gap, _, slope = domination_sides(mdp, backward, mdp.rho)
+    return DOMINATION.control(
+        "with D = ∞ a stationary policy can be bad",
+        stuck_gap,
+        slope,
+        reason="the gap and best slope of always going back on the chain, with μ = ρ",
+    )
+
+
+@theorem(DOMINATION, "gap ≤ ‖d*/d‖ × best slope", control=_bad_stationary_policy)
 def gradient_domination(mdp: MDP, *, mu: ArrayLike | None = None, seed: int = 0) -> Result:
     """Lemma 4.1 at random policies, from nearly uniform to nearly deterministic."""
     coefficient = finite_mismatch(mdp, mu)
@@ -109,18 +120,8 @@ def gradient_domination(mdp: MDP, *, mu: ArrayLike | None = None, seed: int = 0)
         Curve("h D × best slope", mdp.horizon * coefficient * slopes, gaps, "points"),
         log=True,
     )
-    trap, backward = _trap()
-    stuck_gap, _, stuck_slope = domination_sides(trap, backward, trap.rho)
-    control = DOMINATION.control(
-        "with D = ∞ a stationary policy can be bad",
-        stuck_gap,
-        stuck_slope,
-        reason="the gap and best slope of always going back on the chain, with μ = ρ",
-    )
     return Result(
-        [*_domination_checks(mdp, sides, coefficient), control],
-        [panel],
-        values={"mismatch": coefficient},
+        _domination_checks(mdp, sides, coefficient), [panel], values={"mismatch": coefficient}
     )
 
 
@@ -145,7 +146,18 @@ def mapping_norms(traced: Trace) -> tuple[Array, float]:
     return np.linalg.norm(moves, axis=1) / traced.run.eta, noise / traced.run.eta
 
 
-@theorem(RATE, "best gap up to step t")
+def _standing_still() -> Check:
+    mdp, backward = _trap()
+    run = projected_pg(mdp, steps=1000, mu=mdp.rho, init=backward)
+    return RATE.control(
+        "with D = ∞ the method can stand still",
+        run.gap[-1],
+        0.999 * run.gap[0],
+        reason="the gap after 1,000 steps on the chain, against 99.9% of the first gap",
+    )
+
+
+@theorem(RATE, "best gap up to step t", control=_standing_still)
 def projected_rate(
     mdp: MDP,
     *,
@@ -162,8 +174,6 @@ def projected_rate(
     promised = projected_bound(mdp, coefficient, t)
     gain = (traced.next.v - traced.now.v) @ mdp.as_start(mu)
     sides = np.array([domination_sides(mdp, policy, mu) for policy in traced.theta])
-    trap, backward = _trap()
-    stuck = projected_pg(trap, steps=1000, mu=trap.rho, init=backward)
     checks = [
         RATE.bound("best gap up to step t", best, promised, trivial=value_range(mdp)),
         RATE.bound(
@@ -173,12 +183,6 @@ def projected_rate(
             noise=value_noise(mdp),
         ),
         _domination_checks(mdp, sides, coefficient)[0],
-        RATE.control(
-            "with D = ∞ the method can stand still",
-            stuck.gap[-1],
-            0.999 * stuck.gap[0],
-            reason="the gap after 1,000 steps on the chain, against 99.9% of the first gap",
-        ),
     ]
     panel = rate_panel(
         "Theorem 4.1: the best gap so far",

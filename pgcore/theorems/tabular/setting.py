@@ -12,10 +12,10 @@ from pgcore.mdp.model import MDP
 from pgcore.mdp.validation import action_average
 from pgcore.numerics.inputs import Array, as_generator
 from pgcore.numerics.simplex import softmax
-from pgcore.theorems.checks import agarwal
+from pgcore.theorems.checks import Check, agarwal
 from pgcore.theorems.hypotheses import require, theorem, value_noise
 from pgcore.theorems.result import Curve, Field, Panel, Result
-from pgcore.theorems.tabular.tracing import against_diagonal, random_logits
+from pgcore.theorems.tabular.tracing import against_diagonal, finite_mismatch, random_logits
 
 __all__ = ["gradient_forms", "mismatch_coefficient", "nonconcavity", "performance_difference"]
 
@@ -81,7 +81,18 @@ def nonconcavity(*, gamma: float = 0.9) -> Result:
     )
 
 
-@theorem(DIFFERENCE, "V − V′ = h E[Adv′]", "identity")
+def _the_other_policys_states() -> Check:
+    best, worst = two_choice_policy(1, 1), two_choice_policy(0, 0)
+    truth, _, wrong = _difference_sides(nonconcave(), best, worst, 0)
+    return DIFFERENCE.control(
+        "the other policy's states give a wrong answer",
+        abs(truth - wrong),
+        1e-9,
+        reason="the size of the error on the non-concave MDP",
+    )
+
+
+@theorem(DIFFERENCE, "V − V′ = h E[Adv′]", "identity", control=_the_other_policys_states)
 def performance_difference(mdp: MDP, *, seed: int = 0) -> Result:
     """Lemma 3.2 and equation 4, for random pairs of policies and start states."""
     rng = as_generator(seed)
@@ -98,18 +109,9 @@ def performance_difference(mdp: MDP, *, seed: int = 0) -> Result:
     difference, predicted, misweighted = sides.T
     d = visitation(mdp, policies[0])
     inflow = (action_average(d[:, None] * policies[0]) @ mdp.transitions).sum(axis=0)
-    truth, _, wrong = _difference_sides(
-        nonconcave(), two_choice_policy(1, 1), two_choice_policy(0, 0), 0
-    )
     checks = [
         DIFFERENCE.identity(
             "V − V′ = h E[Adv′]", difference, predicted, scale=1e9 * value_noise(mdp)
-        ),
-        DIFFERENCE.control(
-            "the other policy's states give a wrong answer",
-            abs(truth - wrong),
-            1e-9,
-            reason="the size of the error on the non-concave MDP",
         ),
         agarwal("Equation 4").identity(
             "d = (1 − γ) ρ + γ × inflow", d, (1 - mdp.gamma) * mdp.rho + mdp.gamma * inflow
@@ -146,7 +148,22 @@ def complex_softmax(theta: Array) -> Array:
     return np.exp(theta) / np.exp(theta).sum(axis=1, keepdims=True)
 
 
-@theorem(agarwal("Equation 5"), "∇V = h E[score × Q]", "identity")
+def _advantage_form_on_probabilities() -> Check:
+    mdp, even = bandit(), np.full((1, 3), 1 / 3)
+    return agarwal("Equation 6").control(
+        "the advantage form fails for the direct parameterization",
+        np.abs(direct_gradient(mdp, even) - mdp.horizon * evaluate(mdp, even).advantage).max(),
+        1e-9,
+        reason="the size of the error on a three-armed bandit",
+    )
+
+
+@theorem(
+    agarwal("Equation 5"),
+    "∇V = h E[score × Q]",
+    "identity",
+    control=_advantage_form_on_probabilities,
+)
 def gradient_forms(mdp: MDP, *, seed: int = 0) -> Result:
     """Equations 5, 6, 7, 10 and 14, against complex-step derivatives along random directions."""
     theta, lam = random_logits(mdp, 5, seed)[2], 0.1 * mdp.span
@@ -187,17 +204,6 @@ def gradient_forms(mdp: MDP, *, seed: int = 0) -> Result:
     checks = [
         agarwal(number).identity(name, *sides, scale=scale) for number, name, *sides in claims
     ]
-    arms, even = bandit(), np.full((1, 3), 1 / 3)
-    checks.append(
-        agarwal("Equation 6").control(
-            "the advantage form fails for the direct parameterization",
-            np.abs(
-                direct_gradient(arms, even) - arms.horizon * evaluate(arms, even).advantage
-            ).max(),
-            1e-9,
-            reason="the size of the error on a three-armed bandit",
-        )
-    )
     panels = [
         against_diagonal(
             title,
@@ -227,9 +233,11 @@ def gradient_forms(mdp: MDP, *, seed: int = 0) -> Result:
 @theorem(MISMATCH, "E f under d* is at most D times E f under μ")
 def mismatch_coefficient(mdp: MDP, *, mu: ArrayLike | None = None) -> Result:
     """Definition 3.1: the price of changing measure from the optimal policy's states to ``mu``."""
-    start, optimal = mdp.as_start(mu), optimal_visitation(mdp)
-    coefficient = mismatch(mdp, start)
-    require(math.isfinite(coefficient), "μ misses a state that the optimal policy visits, so D = ∞")
+    start, optimal, coefficient = (
+        mdp.as_start(mu),
+        optimal_visitation(mdp),
+        finite_mismatch(mdp, mu),
+    )
     checks = [
         MISMATCH.bound(
             "E f under d* is at most D times E f under μ",

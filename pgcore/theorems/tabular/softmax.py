@@ -30,7 +30,17 @@ _CLOSE = 0.01
 _HEADLINE = "every state's gap falls to 1% of the first"
 
 
-@theorem(CONVERGENCE, _HEADLINE, "evidence")
+def _unreachable_state() -> Check:
+    run = softmax_pg(separate_states([[1, 0], [1, 0]], 0.5), steps=10**4, mu=[0, 1])
+    return CONVERGENCE.control(
+        "a state that μ cannot reach never improves",
+        run.gap[-1],
+        0.999 * run.gap[0],
+        reason="its gap after 10,000 steps, against 99.9% of the first",
+    )
+
+
+@theorem(CONVERGENCE, _HEADLINE, "evidence", control=_unreachable_state)
 def softmax_convergence(
     mdp: MDP,
     *,
@@ -59,7 +69,6 @@ def softmax_convergence(
     headline = limit_reached(
         CONVERGENCE, _HEADLINE, worst_gap[-1], _CLOSE * worst_gap[0], run.steps
     )
-    stuck = softmax_pg(separate_states([[1, 0], [1, 0]], 0.5), steps=10**4, mu=[0, 1])
     checks = [
         headline,
         agarwal("Lemma C.1").identity(
@@ -86,12 +95,6 @@ def softmax_convergence(
             run.steps,
         ),
         *_late_behaviour(mdp, traced, converged=headline.status == "holds"),
-        CONVERGENCE.control(
-            "a state that μ cannot reach never improves",
-            stuck.gap[-1],
-            0.999 * stuck.gap[0],
-            reason="its gap after 10,000 steps, against 99.9% of the first",
-        ),
     ]
     t = traced.t + 1
     state = int(np.argmax((solve(mdp).v - now.v[0]).round(9)))

@@ -1,0 +1,160 @@
+"""Everything that reaches into Numba's internals: how kernels are linked, cached and called.
+
+Left alone, Numba optimizes each function and emits its machine code, and does both again in every
+caller, so a kernel five calls deep is compiled six times. Here a kernel that another one calls is
+only translated, and the work is done once, in the kernel that Python calls.
+"""
+
+import hashlib
+import uuid
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from llvmlite.binding import Linkage
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, lower_builtin
+
+_SETTINGS: Any = numba.config
+_PROCESS = uuid.uuid4().hex[:8]
+_PACKAGE = Path(__file__).parents[1]
+_SHARED_LAYERS = ("numerics", "mdp")
+_SECOND_PAPER = ("problems", "regularizers.py", "proximal")
+
+
+class _CalleeLibrary(JITCodeLibrary):
+    """Keeps its code for callers to link, and emits none."""
+
+    def _optimize_final_module(self: Any) -> None:
+        self._shared_module = self._final_module.clone()
+        _relink(self._shared_module, Linkage.external, Linkage.linkonce_odr)
+        for linkage in Linkage.external, Linkage.linkonce_odr:
+            _relink(self._final_module, linkage, Linkage.available_externally)
+
+
+class _EntryLibrary(JITCodeLibrary):
+    """Takes private copies of its callees, which lets LLVM drop their unused arguments."""
+
+    def _optimize_final_module(self: Any) -> None:
+        _relink(self._final_module, Linkage.linkonce_odr, Linkage.internal)
+        super()._optimize_final_module()
+
+
+def _relink(module: Any, old: Any, new: Any) -> None:
+    for function in module.functions:
+        if function.linkage == old and not function.is_declaration:
+            function.linkage = new
+
+
+class _EntryCompiler(Compiler):
+    library: Any = _EntryLibrary
+
+    def compile_extra(self: Any, function: Any) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class CalleeCompiler(_EntryCompiler):
+    library = _CalleeLibrary
+
+
+class _DisjointCompiler(CalleeCompiler):
+    def compile_extra(self: Any, function: Any) -> Any:
+        self.state.flags.noalias = True
+        return super().compile_extra(function)
+
+
+class Kernel(CPUDispatcher):
+    """The function that Python calls. Compiled code sees its twin, which has no machine code."""
+
+    def __init__(
+        self, function: Any, options: dict[str, Any], *, inline: bool, disjoint: bool
+    ) -> None:
+        super().__init__(function, targetoptions=options, pipeline_class=_EntryCompiler)
+        self._inline, self._disjoint = inline, disjoint
+        _cache_on_disk(self, "entries")
+
+    @cached_property
+    def _callee(self) -> Any:
+        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        options |= {**self.targetoptions, **options, "forceinline": self._inline}
+        compiler = _DisjointCompiler if self._disjoint else CalleeCompiler
+        twin = CPUDispatcher(self.py_func, targetoptions=options, pipeline_class=compiler)
+        _cache_on_disk(twin, "callees")
+        return twin
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.typeof(self._callee)
+
+
+def _cache_on_disk(compiled: Any, role: str) -> None:
+    source = Path(compiled.py_func.__code__.co_filename)
+    if not source.is_relative_to(_PACKAGE):
+        return
+    chosen = _SETTINGS.CACHE_DIR
+    root = Path(chosen) if chosen else platformdirs.user_cache_path("pgcore")
+    _SETTINGS.CACHE_DIR = str(root / _fingerprint(source.relative_to(_PACKAGE).parts[0]) / role)
+    try:
+        compiled.enable_caching()
+    finally:
+        _SETTINGS.CACHE_DIR = chosen
+    # Numba numbers its files, so two processes that save different specializations at once can
+    # pick one name, and later load each other's code. A name of this process's own cannot clash.
+    files = compiled._cache._cache_file
+    files._data_name_pattern = files._data_name_pattern.replace(".nbc", f".{_PROCESS}.nbc")
+
+
+@cache
+def _fingerprint(layer: str) -> str:
+    """Digest the kernels that a layer can call: Numba misses edits to a callee in another file."""
+    if layer in _SHARED_LAYERS:
+        layers = _SHARED_LAYERS[: _SHARED_LAYERS.index(layer) + 1]
+    else:
+        layers = _SHARED_LAYERS + (_SECOND_PAPER if layer in _SECOND_PAPER else (layer,))
+    digest = hashlib.sha256()
+    for path in (_PACKAGE / name for name in layers):
+        for file in [path] if path.is_file() else sorted(path.rglob("*.py")):
+            source = file.read_bytes()
+            if b"@kernel" in source or b"@formula" in source:
+                digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+@infer_getattr
+class _KernelMethods(AttributeTemplate):
+    """Type a method as a direct call. ``overload_method`` would compile a wrapper around each."""
+
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:  # type: ignore[override]
+        if not isinstance(method := getattr(owner.instance_class, name, None), Kernel):
+            return None
+
+        class Call(AbstractTemplate):
+            key = (numba.types.BaseNamedTuple, name)
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                plain = (owner, *map(numba.types.unliteral, arguments))
+                return numba.typeof(method).get_call_type(self.context, plain, keywords).as_method()
+
+        return numba.types.BoundFunction(Call, owner)
+
+
+@cache
+def register_method(name: str) -> None:
+    """Let compiled code call each named tuple's ``@kernel`` method of this name."""
+    owner = numba.types.BaseNamedTuple
+
+    @lower_builtin((owner, name), owner, numba.types.VarArg(numba.types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        method = getattr(signature.args[0].instance_class, name)
+        call = context.get_function(numba.typeof(method), signature)
+        context.add_linking_libs(getattr(call, "libs", ()))
+        return call(builder, arguments)
