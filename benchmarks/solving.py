@@ -3,9 +3,10 @@
 Models are built outside the timing on every side. pgcore solves to rounding; the peers are asked
 for an error of ``ACCURACY`` times the largest value, under each setting that wins somewhere. Their
 value iteration and Gauss-Seidel variants never do, nor do policy iteration and mdpsolver on the
-larger MDPs, so those are left out.
+larger MDPs, so those are left out. Arguments, if any, pick the cases whose names contain them.
 """
 
+import sys
 from functools import partial
 from importlib.util import find_spec
 
@@ -76,6 +77,8 @@ def mdpsolver_solvers(mdp, tolerance):
 
 
 def compare(case, mdp):
+    if not all(word in case for word in sys.argv[1:]):
+        return
     # Repeats warm the processor's cache for pgcore, as one setting of a peer does for the next.
     size = mdp.transitions.size
     repeats = 20 if size < 20_000 else 4 if size < 1_000_000 or not mdp.is_sparse else 1
@@ -98,21 +101,36 @@ def compare(case, mdp):
     )
 
 
+def garnet(S, gamma, A=4):
+    return pg.examples.garnet(states=S, actions=A, branching=5, gamma=gamma)
+
+
+def shuffled(mdp, rng):
+    order = rng.permutation(mdp.n_states)
+    rows = np.arange(mdp.r.size).reshape(mdp.shape)[order].ravel()
+    return pg.MDP(mdp.transitions[rows][:, order], mdp.r[order], mdp.gamma)
+
+
 def main():
-    harness.heading("Solving an MDP", "ms")
+    harness.heading("Random and grid MDPs", "ms")
+    for gamma in 0.9, 0.99:
+        for S in 1_000, 10_000, 100_000:
+            compare(f"random, {S:,} states", garnet(S, gamma))
+        for n in 32, 100, 316:
+            compare(f"grid, {n * n:,} states", pg.examples.gridworld(size=n, gamma=gamma))
+    harness.heading("Solving other shapes", "ms")
     rng = np.random.default_rng(0)
     for S, A in (10, 2), (10, 50), (100, 2), (100, 50), (1000, 2), (500, 50):
         mdp = pg.MDP(rng.dirichlet(np.ones(S), (S, A)), rng.random((S, A)), 0.95)
         compare(f"dense, {S:,} states, {A} actions", mdp)
-    for gamma in 0.9, 0.99:
-        for S in 1_000, 10_000, 100_000:
-            mdp = pg.examples.garnet(states=S, actions=4, branching=5, gamma=gamma)
-            compare(f"random, {S:,} states, 4 actions", mdp)
-        for n in 32, 100, 316:
-            compare(f"grid, {n * n:,} states", pg.examples.gridworld(size=n, gamma=gamma))
     for A in 2, 50:
-        mdp = pg.examples.garnet(states=3_000, actions=A, branching=5, gamma=0.95)
-        compare(f"random, 3,000 states, {A} actions", mdp)
+        compare(f"random, 3,000 states, {A} actions", garnet(3_000, 0.95, A))
+    mdp, grid = garnet(30_000, 0.95), pg.examples.gridworld(size=170, gamma=0.95)
+    for gamma in 0.5, 0.999:
+        compare("random, 30,000 states", mdp.replace(gamma=gamma))
+    compare("random, 30,000 states, 1% paid", mdp.replace(r=1.0 * (rng.random(mdp.shape) < 0.01)))
+    compare("grid, 28,900 states, random rewards", grid.replace(r=rng.random(grid.shape)))
+    compare("grid, 28,900 states, shuffled", shuffled(grid, rng))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ one whose second moments fall into small blocks.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -93,9 +94,12 @@ def in_row_span(table: Table) -> tuple[Table, Callable[[Array], Array]]:
         limit_dense("This regression", *[min(table.shape)] * 2, limit=MAX_RANK**2)
     if sparse.issparse(table) or table.shape[1] <= len(table):
         return table, lambda w: w
-    values, vectors = np.linalg.eigh(table @ table.T)
-    if values[0] > 1e-5 * values[-1]:  # then squaring cost no accuracy, and is far quicker than QR
-        return vectors * values**0.5, lambda w: (w / values**0.5) @ vectors.T @ table
+    # Squaring is far quicker than QR, and costs no accuracy if the rows are well conditioned.
+    with suppress(np.linalg.LinAlgError):
+        factor = np.linalg.cholesky(table @ table.T)
+        inverse = np.linalg.inv(factor)
+        if np.linalg.norm(factor) * np.linalg.norm(inverse) < 300 + 3 * len(table):
+            return factor, lambda w: w @ inverse @ table
     basis, triangle = np.linalg.qr(table.T)
     return np.ascontiguousarray(triangle.T), lambda w: w @ basis.T
 

@@ -14,10 +14,11 @@ import numpy as np
 from pgcore.gradient.policies import centre, write_policy
 from pgcore.gradient.regression import NULL, minimize_in_ball
 from pgcore.gradient.setting import Setting, pair_weight
+from pgcore.mdp.operators import DenseOperator
 from pgcore.numerics.extrapolation import Extrapolator
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import kernel, with_kernel_methods
-from pgcore.numerics.vectors import add_multiple, dot
+from pgcore.numerics.vectors import copy
 
 # A fit is done when a step moves its predictions by this fraction of the targets' size.
 _TOLERANCE = 1e-12
@@ -28,6 +29,7 @@ class WarmFit(NamedTuple):
     """The exact critic, as a part of the loop in ``compatible.py``."""
 
     features: Array
+    table: DenseOperator  # the same memory, with a row for each pair
     nu: Array
     gamma: float
     radius: float
@@ -44,9 +46,10 @@ class WarmFit(NamedTuple):
 
     @classmethod
     def allocate(cls, setting: Setting, table: Array, radius: float) -> "WarmFit":
-        (S, A), d = setting.mdp.shape, table.shape[1]
+        (S, A), d, table = setting.mdp.shape, table.shape[1], np.ascontiguousarray(table)
         return cls(
             features=table.reshape(S, A, d),
+            table=DenseOperator(table),
             nu=setting.nu,
             gamma=setting.mdp.gamma,
             radius=radius,
@@ -55,8 +58,8 @@ class WarmFit(NamedTuple):
             curvatures=np.zeros(d),
             basis=np.zeros((d, d)),
             history=Extrapolator.allocate(d),
-            vectors=np.zeros((5, d)),
-            errors=np.empty(A),
+            vectors=np.zeros((6, d)),
+            errors=np.empty((2, S * A)),
             allowance=np.array([-1.0]),
         )
 
@@ -74,16 +77,13 @@ class WarmFit(NamedTuple):
             for a in range(policy.shape[1]):
                 self.weights[s, a] = pair_weight(self.gamma, self.nu[s, a], later[s], policy[s, a])
                 size += self.weights[s, a] * targets[s, a] ** 2
-        for j in range(len(w)):
-            w[j] = self.history.guess[j]
+        copy(w, self.history.guess)
         if not _refine(self, policy, targets, _TOLERANCE * math.sqrt(size)):
             _renew_curvature(self, policy)
-            for j in range(len(w)):
-                w[j] = 0
+            w.fill(0)
             for _ in range(2):  # the second step repairs the rounding of the first
                 _step(self, policy, targets)
-        for j in range(len(w)):
-            spare[j] = w[j]
+        copy(spare, w)
         self.history.observe(spare)
         return w
 
@@ -106,40 +106,40 @@ def _refine(self: WarmFit, policy: Array, targets: Array, tolerance: float) -> b
 def _step(self: WarmFit, policy: Array, targets: Array) -> float:
     """Move ``w`` to the minimizer under the old curvature, and say how far predictions moved."""
     w, gradient, old, new = self.vectors[0], self.vectors[2], self.vectors[3], self.vectors[4]
+    basis, slopes = DenseOperator(self.basis), self.vectors[5]
     _half_gradient(self, policy, targets, w, gradient)
+    basis.apply(w, old)
+    basis.apply(gradient, slopes)
     unseen = largest = 0.0
     for i in range(len(w)):
-        old[i], slope = dot(self.basis[i], w), dot(self.basis[i], gradient)
-        new[i] = self.curvatures[i] * old[i] - slope
-        unseen += slope**2 * (self.curvatures[i] == 0)
+        new[i] = self.curvatures[i] * old[i] - slopes[i]
+        unseen += slopes[i] ** 2 * (self.curvatures[i] == 0)
         largest = max(largest, self.curvatures[i])
     minimize_in_ball(self.curvatures, new, self.radius)
     # A slope in a direction that the old curvature lacks must force a new one.
     movement = unseen / largest if largest > 0 else math.inf
-    for j in range(len(w)):
-        w[j] = 0
     for i in range(len(w)):
-        add_multiple(w, new[i], self.basis[i])
-        movement += self.curvatures[i] * (new[i] - old[i]) ** 2
+        w[i], movement = 0, movement + self.curvatures[i] * (new[i] - old[i]) ** 2
+    basis.sweep(gradient, slopes, new, w)
     return math.sqrt(movement)
 
 
 @kernel(allocates=False, reorder=True)
 def _half_gradient(self: WarmFit, policy: Array, targets: Array, w: Array, out: Array) -> None:
     """``E[(w @ x - y) x]``. Centring ``x`` is centring the predictions, and then the errors."""
-    S, A = policy.shape
-    for j in range(len(out)):
-        out[j] = 0
+    (S, A), predictions, errors = policy.shape, self.errors[0], self.errors[1]
+    self.table.apply(w, predictions)
     for s in range(S):
         mean = total = 0.0
         for a in range(A):
-            self.errors[a] = dot(self.features[s, a], w)
-            mean += policy[s, a] * self.errors[a] * self.centred
+            mean += policy[s, a] * predictions[s * A + a] * self.centred
         for a in range(A):
-            self.errors[a] = self.weights[s, a] * (self.errors[a] - mean - targets[s, a])
-            total += self.errors[a] * self.centred
+            errors[s * A + a] = self.weights[s, a] * (predictions[s * A + a] - mean - targets[s, a])
+            total += errors[s * A + a] * self.centred
         for a in range(A):
-            add_multiple(out, self.errors[a] - policy[s, a] * total, self.features[s, a])
+            errors[s * A + a] -= policy[s, a] * total
+    out.fill(0)
+    self.table.sweep(w, predictions, errors, out)
 
 
 @kernel

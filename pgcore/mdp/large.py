@@ -6,7 +6,7 @@ from scipy import sparse
 from pgcore.mdp.model import MDP
 from pgcore.mdp.system import ACCEPTED, System, csr_parts
 from pgcore.mdp.validation import action_average
-from pgcore.numerics.inputs import Array, TooLarge
+from pgcore.numerics.inputs import Array, TooLarge, read_only
 
 #: Up to this size a chain or a grid is factored, so that tiny values keep their digits.
 MAX_EXACT = 10_000
@@ -32,9 +32,9 @@ class LargeEvaluator:
         vars(self).pop("_system", None)  # free it before building the next
         rows = np.arange(mdp.n_states, dtype=np.uint32)
         chain = csr_parts(action_average(policy) @ self._P)
-        self._system = System(chain, rows, mdp.gamma, np.diff(chain[0]), rows)
         rewards = np.einsum("sa,sa->s", policy, mdp.r)
-        v = _signed_like(rewards, self._system.solve(rewards, self.v, exact=self._exact))
+        self._system = System(chain, read_only(rewards), rows, mdp.gamma, np.diff(chain[0]), rows)
+        v = _signed_like(rewards, self._system.solve(self.v, exact=self._exact))
         np.add(mdp.r, (self._P @ (mdp.gamma * v)).reshape(mdp.shape), out=self.q)
         np.einsum("sa,sa->s", policy, self.q, out=self.v)
         np.subtract(self.q, self.v[:, None], out=self.advantage)
@@ -49,7 +49,7 @@ class LargeEvaluator:
     def value_of(self, policy: Array, r: Array, out: Array) -> None:
         """The latest policy's values under other rewards."""
         rewards = np.einsum("sa,sa->s", policy, r)
-        total = self._system.solve(rewards, np.zeros(len(rewards)), exact=self._exact)
+        total = self._system.solve(np.zeros(len(rewards)), rewards, exact=self._exact)
         out[:] = _signed_like(rewards, total)
 
 

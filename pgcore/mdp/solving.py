@@ -9,7 +9,7 @@ from scipy import sparse
 from pgcore.mdp.model import MDP, once_per_mdp
 from pgcore.mdp.solving_dense import solve_dense
 from pgcore.mdp.solving_sparse import solve_sparse
-from pgcore.numerics.inputs import EPSILON, Array
+from pgcore.numerics.inputs import EPSILON, Array, read_only
 from pgcore.numerics.jit import kernel
 
 __all__ = ["Solution", "solve"]
@@ -46,14 +46,14 @@ def solve(mdp: MDP) -> Solution:
         if not isinstance(P, np.ndarray):
             P = P.toarray()
             P.flags.writeable = False
-        q, size = solve_dense(P, mdp.r, mdp.gamma)
+        v, future = solve_dense(P, mdp.r, mdp.gamma)
     else:
         P = P if mdp.is_sparse else sparse.csr_array(P)
-        v, future = solve_sparse(P, np.where(mdp.available, mdp.r, -np.inf), mdp.gamma)
-        q, size = mdp.r + future, np.abs(future, out=future)
-        if v.min() < 0 < v.max():
-            size = (P @ (mdp.gamma * np.abs(v))).reshape(q.shape)
-    solution = Solution(*_break_ties(q, size, mdp.r, mdp.available))
+        r = mdp.r if mdp.available.all() else read_only(np.where(mdp.available, mdp.r, -np.inf))
+        v, future = solve_sparse(P, r, mdp.gamma)
+    # Rounding scales with gamma P |v|, which differs in size from the future only if signs mix.
+    size = (P @ (mdp.gamma * np.abs(v))).reshape(mdp.shape) if v.min() < 0 < v.max() else future
+    solution = Solution(*_break_ties(future, size, mdp.r, mdp.available))
     for array in solution:
         array.setflags(write=False)
     return solution
@@ -69,20 +69,21 @@ def _is_filled(P: Any) -> bool:
 
 @kernel
 def _break_ties(
-    q: Array, size: Array, r: Array, available: NDArray[np.bool_]
+    future: Array, size: Array, r: Array, available: NDArray[np.bool_]
 ) -> tuple[Array, Array, Array, Array]:
-    """The fields of a ``Solution``. ``size`` is ``gamma P |v|``, and its memory is reused."""
-    S, A = q.shape
-    v, policy, regret = np.empty(S), np.zeros((S, A)), size
+    """The fields of a ``Solution``, from ``future = gamma P v``, whose memory is reused."""
+    S, A = r.shape
+    v, q, policy, regret = np.empty(S), np.empty((S, A)), np.empty((S, A)), future
     for s in range(S):
         best, value = 0, -np.inf
         for a in range(A):
+            q[s, a], policy[s, a] = r[s, a] + future[s, a], 0
             offer = q[s, a] if available[s, a] else -np.inf
-            best, value = a if offer > value else best, max(value, offer)
-        v[s], terms = value, abs(r[s, best]) + size[s, best]
+            best, value = (a, offer) if offer > value else (best, value)
+        v[s], terms = value, abs(r[s, best]) + abs(size[s, best])
         for a in range(A - 1, -1, -1):
-            shortfall = v[s] - q[s, a]
-            tied = shortfall <= _TIE * max(terms, abs(r[s, a]) + size[s, a]) + 1e-300
+            shortfall, own_terms = value - q[s, a], abs(r[s, a]) + abs(size[s, a])
+            tied = shortfall <= _TIE * (terms if terms > own_terms else own_terms) + 1e-300
             regret[s, a] = 0.0 if tied else shortfall
             best = a if tied & available[s, a] else best
         policy[s, best] = 1

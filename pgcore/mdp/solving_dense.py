@@ -1,66 +1,98 @@
-"""Optimal values of a small or dense MDP, in one compiled call."""
+"""Optimal values of a small or dense MDP."""
+
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
+from pgcore.mdp.operators import DenseOperator
 from pgcore.numerics.elimination import DenseLU
 from pgcore.numerics.inputs import EPSILON, Array, Indices
-from pgcore.numerics.jit import kernel
+from pgcore.numerics.jit import interpreted, kernel
 from pgcore.numerics.vectors import dot
 
 # Up to this size factoring is cheaper than value iteration.
 _ALWAYS_FACTOR = 24
+# From this many entries of P on, NumPy's threads are worth leaving compiled code for.
+_WORTH_THREADS = 200_000
 
 
 def solve_dense(P: Array, r: Array, gamma: float) -> tuple[Array, Array]:
-    """The optimal ``q``, and ``gamma P |v|``, which is the scale of its rounding."""
-    # Numba's dispatch is slower for a named tuple than for its arrays.
-    return _iterate_policies(P, r, gamma, *DenseLU.allocate(len(r)))
+    """The optimal ``v``, and ``gamma P v``."""
+    if P.size < _WORTH_THREADS:
+        return _solve_compiled(P, r, gamma)
+    threaded = SimpleNamespace(rows=P, apply=partial(np.matmul, P))
+    return interpreted(_iterate_policies)(threaded, r, gamma)
 
 
 @kernel
-def _iterate_policies(
-    P: Array, r: Array, gamma: float, entries: Array, matrix: Array, work: Indices
-) -> tuple[Array, Array]:
+def _solve_compiled(P: Array, r: Array, gamma: float) -> tuple[Array, Array]:
+    return _iterate_policies(DenseOperator(P), r, gamma)
+
+
+@kernel
+def _iterate_policies(P: Any, r: Array, gamma: float) -> tuple[Array, Array]:
     """Policy iteration, unless value iteration gets there first."""
     S, A = r.shape
-    factors, q, size = DenseLU(entries, matrix, work), np.empty((S, A)), np.empty((S, A))
-    v, choice = _iterate_values(P, r, gamma, 60 if S > _ALWAYS_FACTOR else 1)
-    turn, slack = 0 if S > _ALWAYS_FACTOR else 1, 16 * EPSILON
+    v, choice = _iterate_values(P.rows, r, gamma, 60 if S > _ALWAYS_FACTOR else 1)
+    future, discounted = np.empty(S * A), np.empty(S)
+    turn, slack, size = 0 if S > _ALWAYS_FACTOR else 1, 16 * EPSILON, future
     while True:
         if turn:
-            for s in range(S):
-                v[s], row = r[s, choice[s]], P[s * A + choice[s]]
-                for n in range(S):
-                    matrix[s, n] = (n == s) - gamma * row[n]
-            factors.factor()
-            factors.solve(v)
-        _back_up(P, r, gamma, v, q, size)
-        settled = True
-        for s in range(S):
-            kept = best = choice[s]
-            noise = slack * (abs(r[s, kept]) + size[s, kept]) + 1e-300
-            bar = q[s, kept] + noise
-            for a in range(A):
-                if q[s, a] > bar:
-                    best, bar = a, q[s, a] + noise
-            choice[s] = best
-            settled &= best == kept and (turn > 0 or abs(q[s, kept] - v[s]) <= noise)
-        if settled:
-            return q, size
+            _evaluate(P.rows, r, gamma, choice, v)
+        mixed_signs = _scale(discounted, gamma, v, False)
+        P.apply(discounted, future)
+        if mixed_signs:  # values can cancel, and rounding scales with P |v|
+            size = np.empty(S * A)
+            _scale(discounted, gamma, v, True)
+            P.apply(discounted, size)
+        switched, solved = _improve(r, future, size if mixed_signs else future, slack, v, choice)
+        if not switched and (turn or solved):
+            return v, future.reshape(S, A)
         turn += 1
         if turn > S + 20:  # rounding makes ties alternate
             slack = min(2 * slack, 64 * EPSILON / (1 - gamma))
 
 
-@kernel(allocates=False, reorder=True)
-def _back_up(P: Array, r: Array, gamma: float, v: Array, q: Array, size: Array) -> None:
+@kernel(allocates=False)
+def _scale(out: Array, factor: float, v: Array, absolute: bool) -> bool:
+    """Write ``factor * v`` or ``factor * |v|``, and say if ``v`` has both signs."""
+    negative = positive = False
+    for s in range(len(v)):
+        out[s] = factor * (abs(v[s]) if absolute else v[s])
+        negative, positive = negative or v[s] < 0, positive or v[s] > 0
+    return negative and positive
+
+
+@kernel
+def _evaluate(P: Array, r: Array, gamma: float, choice: Indices, v: Array) -> None:
     S, A = r.shape
+    entries, work = np.empty(S * S), np.empty(S + 2, np.int32)
+    factors = DenseLU(entries, entries.reshape(S, S), work)
     for s in range(S):
+        v[s], row = r[s, choice[s]], P[s * A + choice[s]]
+        for n in range(S):
+            factors.matrix[s, n] = (n == s) - gamma * row[n]
+    factors.factor()
+    factors.solve(v)
+
+
+@kernel(allocates=False)
+def _improve(
+    r: Array, future: Array, size: Array, slack: float, v: Array, choice: Indices
+) -> tuple[bool, bool]:
+    """Take each action that wins by more than rounding. Say if one did, and if ``v`` was exact."""
+    (S, A), switched, solved = r.shape, False, True
+    for s in range(S):
+        kept = choice[s]
+        q = r[s, kept] + future[s * A + kept]
+        noise = slack * (abs(r[s, kept]) + abs(size[s * A + kept])) + 1e-300
+        solved &= abs(q - v[s]) <= noise
         for a in range(A):
-            row, total, magnitude = P[s * A + a], 0.0, 0.0
-            for n in range(S):
-                total, magnitude = total + row[n] * v[n], magnitude + row[n] * abs(v[n])
-            q[s, a], size[s, a] = r[s, a] + gamma * total, gamma * magnitude
+            if r[s, a] + future[s * A + a] > q + noise:
+                choice[s], q, switched = a, r[s, a] + future[s * A + a], True
+    return switched, solved
 
 
 @kernel(reorder=True)

@@ -24,8 +24,9 @@ def solve_sparse(matrix: Any, rewards: Array, gamma: float) -> tuple[Array, Arra
     (S, A), P, r = rewards.shape, csr_parts(matrix), rewards.ravel()
     order: Indices = np.arange(S, dtype=np.uint32)
     small = S <= MAX_FACTORED
+    scattered = not small and _is_scattered(matrix)
     rows, room = _best_paid(P[0], rewards)
-    system = System(P, rows, gamma, room, order)
+    system = System(P, r, rows, gamma, room, order)
     # From below the optimal values, every pass and sweep moves towards them.
     v = np.full(S, pick(r, rows).min() / (1 - gamma))
     earlier, lead, future = v.copy(), np.zeros(S), np.empty(S * A)
@@ -33,15 +34,16 @@ def solve_sparse(matrix: Any, rewards: Array, gamma: float) -> tuple[Array, Arra
     turn, progress_turn, progress, after_full = 0, 0, np.inf, np.inf
     while True:
         if full := turn - progress_turn >= _PATIENCE:
-            v, progress_turn = system.solve(pick(r, rows), v, exact=small), turn
+            v, progress_turn = system.solve(v, exact=small), turn
         elif small and change < 1e-6 * top and not system.mixes:
-            v = system.polish(pick(r, rows), v)
+            v = system.polish(v)
         else:
             # The more choices have just switched, the less this policy's values are worth.
             reduction = min(0.05, switched / S) * (3 if system.mixes else 1)
-            v = system.relax(pick(r, rows), v, change * reduction)
+            v = system.relax(v, change * reduction, patient=not switched)
 
-        if turn == 4 * _PATIENCE:  # the states' own numbering is not carrying values far
+        # The states' own numbering may not be carrying values far.
+        if turn == (3 if scattered and not system.mixes else 4 * _PATIENCE):
             order = _narrow_order(matrix, A)
         states = order = order[::-1].copy()
         if system.mixes and switched and not full:  # revisit only the close calls, for now
@@ -64,12 +66,18 @@ def solve_sparse(matrix: Any, rewards: Array, gamma: float) -> tuple[Array, Arra
             progress, progress_turn = change, turn
         # Without extrapolation the values only rise, so that the turns must converge.
         mixes, turn = system.mixes if turn < 6 * _PATIENCE else False, turn + 1
-        upheaval = turn == 1 and switched > S / 2
+        upheaval = turn == 1 and system.distance_to(rows) > 0.5
         if not upheaval:
-            system.choose(P, rows)
+            system.choose(P, r, rows)
         if upheaval or system.is_disordered:
-            system = System(P, rows, gamma, room, (-v).argsort().astype(np.uint32))
+            system = System(P, r, rows, gamma, room, (-v).argsort().astype(np.uint32))
         system.mixes = mixes
+
+
+def _is_scattered(P: Any) -> bool:
+    """Whether a transition typically leads to a state with a distant number, judged from a few."""
+    rows = np.arange(0, P.shape[0], P.shape[0] // 32 | 1)
+    return bool(np.abs(P.indices[P.indptr[rows]] / P.shape[1] - rows / P.shape[0]).mean() > 0.15)
 
 
 def _narrow_order(P: Any, A: int) -> Indices:

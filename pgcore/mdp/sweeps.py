@@ -4,14 +4,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pgcore.numerics.compiler import prefetch
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel
 
 #: A CSR matrix: where its rows start, their successors, and their probabilities.
 Rows: TypeAlias = tuple[Indices, Indices, Array]
-#: Where each row of ``W`` starts and ends, its columns and weights, the factor that solves for its
-#: self-loop, and its weight on the states that a sweep reaches later.
-Weights: TypeAlias = tuple[Indices, Indices, Indices, Array, Array, Array]
+#: Where each row of ``W`` starts and ends, its columns and weights, its entry of ``b``, the factor
+#: that solves for its self-loop, and its weight on the states that a sweep reaches later.
+Weights: TypeAlias = tuple[Indices, Indices, Indices, Array, Array, Array, Array]
+
+# Scattered rows are fetched this many states before their turn, and their places twice as early.
+_LEAD = 8
 
 
 @kernel
@@ -54,12 +58,17 @@ def downstream_first(P: Rows, rows: Indices, preferred: Indices) -> tuple[Indice
 
 @kernel(allocates=False)
 def gather(
-    P: Rows, rows: Indices, states: Indices, place: Indices, gamma: float, W: Weights
+    P: Rows, r: Array, rows: Indices, states: Indices, place: Indices, gamma: float, W: Weights
 ) -> None:
     """Write these states' rows of ``W``, solving for each self-loop."""
     starts, successors, probabilities = P
-    bounds, ends, columns, weights, gain, ahead = W
-    for s in states:
+    bounds, ends, columns, weights, b, gain, ahead = W
+    for turn, s in enumerate(states):
+        if turn + 2 * _LEAD < len(states):
+            soon, late = states[turn + _LEAD], states[turn + 2 * _LEAD]
+            prefetch(starts, rows[late]), prefetch(r, rows[late]), prefetch(bounds, place[late])
+            prefetch(successors, starts[rows[soon]]), prefetch(probabilities, starts[rows[soon]])
+            prefetch(columns, bounds[place[soon]]), prefetch(weights, bounds[place[soon]])
         i, stay, later = place[s], 0.0, 0.0
         k = np.uint64(bounds[i])
         for n in range(starts[rows[s]], starts[rows[s] + np.uint64(1)]):
@@ -70,9 +79,9 @@ def gather(
             later, k = later + weight * (column > i), k + np.uint64(1)
         for unused in range(k, ends[i]):
             weights[unused] = 0
-        ends[i], gain[i], ahead[i] = k, 1.0, later
+        ends[i], gain[i] = k, 1 / (1 - stay)
+        b[i], ahead[i] = gain[i] * r[rows[s]], gain[i] * later
         if stay:
-            gain[i], ahead[i] = 1 / (1 - stay), later / (1 - stay)
             for n in range(bounds[i], ends[i]):
                 weights[n] *= gain[i]
 
@@ -95,7 +104,8 @@ def sweep(
         for n in range(bounds[i], ends[i]):
             value += weights[n] * x[columns[n]]
         change, x[i] = value - x[i], value
-        least, greatest, total = min(least, change), max(greatest, change), total + change
+        least = change if change < least else least  # quicker than min and max, which mind NaN
+        greatest, total = change if change > greatest else greatest, total + change
     return least, greatest, total
 
 
@@ -121,7 +131,12 @@ def improve(
     starts, successors, probabilities = P
     A = np.uint64(len(r) // len(v))
     largest, moved, switched = 0.0, 0, 0
-    for s in states:
+    for turn, s in enumerate(states):
+        if turn + 2 * _LEAD < len(states) and states[turn + _LEAD] != s + _LEAD:
+            soon, late = states[turn + _LEAD] * A, states[turn + 2 * _LEAD] * A
+            prefetch(starts, late), prefetch(r, late), prefetch(future, late)
+            for n in range(starts[soon], min(starts[soon + A], starts[soon] + 32), 8):
+                prefetch(successors, n), prefetch(probabilities, n)
         best, second, choice = -np.inf, -np.inf, np.uint64(0)
         for row in range(s * A, s * A + A):
             total = 0.0
@@ -130,14 +145,13 @@ def improve(
             future[row] = gamma * total
             q = r[row] + gamma * total
             choice = np.uint64(row) if q > best else choice
-            best, second = max(best, q), max(second, min(best, q))
+            best, lesser = (q, best) if q > best else (best, q)
+            second = lesser if lesser > second else second
         kept, lead[s] = r[rows[s]] + future[rows[s]], best - second
         noise = slack * (abs(r[rows[s]]) + abs(future[rows[s]])) + 1e-300
-        if best > kept + noise:
-            switched += best > kept + noise + floor
-            kept, rows[s] = best, choice
+        switched += best > kept + noise + floor
+        kept, rows[s] = (best, np.uint32(choice)) if best > kept + noise else (kept, rows[s])
         change = abs(kept - v[s])
-        if change > noise:  # rounding, if written back, would build up along a path
-            v[s] = kept
+        v[s] = kept if change > noise else v[s]  # rounding, if kept, would build up along a path
         largest, moved = max(largest, change), moved + (change > noise + floor)
     return largest, moved, switched

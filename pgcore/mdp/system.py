@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from pgcore.mdp.sweeps import Rows, downstream_first, gather, pick, sweep
-from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge
+from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge, read_only
 from pgcore.numerics.vectors import add_multiple, dot
 
 #: Up to this size a system can always be factored, which keeps the digits of tiny values.
@@ -31,60 +31,71 @@ _ATTEMPTS = 30
 def csr_parts(matrix: Any) -> Rows:
     """Read-only views of a CSR matrix, with the unsigned indices that kernels read fastest."""
     indices, starts = sparse.safely_cast_index_arrays(matrix, np.int32)
-    parts = starts.view(np.uint32), indices.view(np.uint32), matrix.data.view()
-    for part in parts:
-        part.flags.writeable = False
-    return parts
+    return (
+        read_only(starts.view(np.uint32)),
+        read_only(indices.view(np.uint32)),
+        read_only(matrix.data),
+    )
 
 
 class System:
-    """``(I - gamma P[rows]) x = b``, held as ``x = gain b + W x`` in the order of its sweeps."""
+    """``(I - gamma P[rows]) x = r[rows]``, held as ``x = b + W x`` in the order of its sweeps."""
 
-    def __init__(self, P: Rows, rows: Indices, gamma: float, room: Indices, first: Indices) -> None:
+    def __init__(
+        self, P: Rows, r: Array, rows: Indices, gamma: float, room: Indices, first: Indices
+    ) -> None:
         """``room`` is the longest row each state may choose, and ``first`` a preferred order."""
         self.gamma, self.horizon = gamma, 1 / (1 - gamma)
         self.order, self.place = downstream_first(P, rows, first)
         bounds = np.zeros(len(rows) + 1, np.uint32)
         room.take(self.order).cumsum(out=bounds[1:])
         self.W = bounds, bounds[:-1].copy(), np.zeros(bounds[-1], np.uint32), np.zeros(bounds[-1])
-        self.gain, self._ahead = np.empty((2, len(rows)))
+        self.b, self.gain, self._ahead = np.empty((3, len(rows)))
         #: Whether the chain has been seen to mix quickly; ``None`` until there is evidence.
         self.mixes: bool | None = None
         self._rows = ~rows
-        self.choose(P, rows)
+        self.choose(P, r, rows)
         self._fresh = self._stale
 
-    def choose(self, P: Rows, rows: Indices) -> None:
+    def choose(self, P: Rows, r: Array, rows: Indices) -> None:
         """Move to another policy's rows, keeping the order."""
         changed = (rows != self._rows).nonzero()[0].astype(np.uint32)
-        gather(P, rows, changed, self.place, self.gamma, (*self.W, self.gain, self._ahead))
+        parts = *self.W, self.b, self.gain, self._ahead
+        gather(P, r, rows, changed, self.place, self.gamma, parts)
         self._rows, self._stale = rows.copy(), self._ahead.sum() / len(rows)
         vars(self).pop("_factors", None)
+
+    def distance_to(self, rows: Indices) -> float:
+        """The share of states whose rows these would change."""
+        return np.count_nonzero(rows != self._rows) / len(rows)
 
     @property
     def is_disordered(self) -> bool:
         """Whether so much weight now points against the order that a new one would pay."""
         return self._stale > 1.5 * self._fresh + 0.1
 
-    def relax(self, b: Array, x: Array, target: float) -> Array:
-        """A better guess, from as many sweeps as cheaply take the residual towards ``target``."""
+    def relax(self, x: Array, target: float, *, patient: bool) -> Array:
+        """A better guess, from as many sweeps as cheaply take the residual towards ``target``.
+
+        If ``patient``, they go on for as long as they make steady progress.
+        """
         x = pick(x, self.order)
-        self._relax(pick(b, self.order) * self.gain, x, target)
+        self._relax(self.b, x, target, patient=patient)
         return pick(x, self.place)
 
-    def polish(self, b: Array, x: Array) -> Array:
+    def polish(self, x: Array) -> Array:
         """Sweep on past rounding in the largest value, for the sake of the tiny ones."""
-        b, x = pick(b, self.order) * self.gain, pick(x, self.order)
+        x = pick(x, self.order)
         for _ in range(_SWEEPS):
-            sweep(*self.W, b, x, False)
+            sweep(*self.W, self.b, x, False)
         return pick(x, self.place)
 
-    def solve(self, b: Array, guess: Array, *, exact: bool = False) -> Array:
-        """The solution. With ``exact`` it is factored wherever that is affordable."""
-        b, x = pick(b, self.order) * self.gain, pick(guess, self.order)
+    def solve(self, guess: Array, r: Array | None = None, *, exact: bool = False) -> Array:
+        """The solution, or that for another ``r[s]``. ``exact`` factors wherever it can afford."""
+        b, x = self.b if r is None else pick(r, self.order) * self.gain, pick(guess, self.order)
         if exact and self._factors:
             x = self._factors.solve(b)
-        elif not self._relax(b, x, 0):
+        elif not self._relax(b, x, 0, patient=True):
             x = self._iterate(self.W, b, x, transposed=False)
         return pick(x, self.place)
 
@@ -100,7 +111,7 @@ class System:
             x = self._iterate(parts, b, x, transposed=True)
         return pick(x * self.gain, self.place)
 
-    def _relax(self, b: Array, x: Array, target: float) -> bool:
+    def _relax(self, b: Array, x: Array, target: float, *, patient: bool) -> bool:
         """Sweep in place, and say whether the residual reached ``target``.
 
         Once every state moves the same way, most of the error is a constant, which sweeps remove
@@ -110,7 +121,11 @@ class System:
         unshifted = None
         leverage = self._stale * self.horizon / self.gain.sum()
         floor = ROUNDING * max(x.max(), -x.min())
-        while unshifted is not None or len(changes) < _SWEEPS:
+        while (
+            unshifted is not None
+            or len(changes) < _SWEEPS
+            or (patient and changes[-1] < changes[-6] / 2)
+        ):
             least, greatest, total = sweep(*self.W, b, x, False)
             changes.append(max(greatest, -least))
             if len(changes) % 8 == 0:

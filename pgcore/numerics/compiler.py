@@ -13,12 +13,14 @@ from typing import Any
 
 import numba
 import platformdirs
+from llvmlite import ir
 from llvmlite.binding import Linkage
+from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import infer_getattr, lower_builtin
+from numba.extending import infer_getattr, intrinsic, lower_builtin
 
 _SETTINGS: Any = numba.config
 _PROCESS = uuid.uuid4().hex[:8]
@@ -158,3 +160,21 @@ def register_method(name: str) -> None:
         call = context.get_function(numba.typeof(method), signature)
         context.add_linking_libs(getattr(call, "libs", ()))
         return call(builder, arguments)
+
+
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start fetching ``array[index]`` from memory. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first = context.make_array(array)(context, builder, arguments[0]).data
+        entry = builder.gep(first, [context.cast(builder, arguments[1], index, numba.intp)])
+        # A read, to be kept in every cache, of data.
+        operands = [builder.bitcast(entry, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, operands)
+
+    return numba.void(array, index), emit
+
+
+prefetch: Any = intrinsic(_prefetch)

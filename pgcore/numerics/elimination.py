@@ -32,7 +32,7 @@ class DenseLU(NamedTuple):
     @classmethod
     def allocate(cls, size: int) -> "DenseLU":
         entries = np.empty(size * size)
-        return cls(entries, entries.reshape(size, size), np.full(size + 2, size, np.int32))
+        return cls(entries, entries.reshape(size, size), np.empty(size + 2, np.int32))
 
     @kernel(allocates=False, reorder=True, inline=True)
     def factor(self) -> None:
@@ -40,6 +40,7 @@ class DenseLU(NamedTuple):
         if size >= _LAPACK_SIZE:
             # LAPACK sees the transpose, which is dominant by columns, and so swaps no rows.
             n, info, swaps = self.lapack_work[:1], self.lapack_work[1:2], self.lapack_work[2:]
+            n[0] = size
             _getrf(n.ctypes, n.ctypes, a.ctypes, n.ctypes, swaps.ctypes, info.ctypes)
             for k in range(size):
                 if swaps[k] != k + 1:
