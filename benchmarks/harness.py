@@ -62,6 +62,17 @@ def compare(
     return ratio
 
 
+def repeated(side: Callable[[], Any], times: int) -> Callable[[], Any]:
+    """Several calls as one, for a side that is too quick to time alone."""
+
+    def calls() -> Any:
+        for _ in range(times):
+            result = side()
+        return result
+
+    return calls
+
+
 def _on_one_thread(side: Callable[[], Any]) -> Callable[[], Any]:
     def limited() -> Any:
         with _POOLS.limit(limits=1, user_api="blas"):

@@ -89,13 +89,10 @@ def compare(case, mdp):
     if find_spec("mdpsolver") and size < 1_000_000:
         peers |= mdpsolver_solvers(mdp, tolerance)
 
-    def repeated(side):
-        return lambda: [side() for _ in range(repeats)][-1]
-
     harness.compare(
         f"{case}, γ = {mdp.gamma}",
-        repeated(lambda: pg.solve(fresh.pop()).v),
-        {name: repeated(side) for name, side in peers.items()},
+        harness.repeated(lambda: pg.solve(fresh.pop()).v, repeats),
+        {name: harness.repeated(side, repeats) for name, side in peers.items()},
         scale=1e3 / repeats,
         agree=partial(np.testing.assert_allclose, rtol=0, atol=10 * tolerance),
     )

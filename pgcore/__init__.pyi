@@ -1,14 +1,20 @@
 from . import figures, problems, regularizers, theorems
-from .gradient import features
-from .gradient.baselines import (
+from .approximation import features
+from .approximation.baselines import (
     BaselineRun,
     approximate_policy_iteration,
     approximate_value_iteration,
     concentrability,
     conservative_policy_iteration,
 )
-from .gradient.compatible import FittedRun, compatible_npg, q_npg
-from .gradient.critics import Regression, least_squares_critic, sgd_critic
+from .approximation.compatible import FittedRun, compatible_npg, q_npg
+from .approximation.critics import Regression, least_squares_critic, sgd_critic
+from .approximation.design import optimal_design
+from .approximation.errors import FitErrors, fit_errors
+from .approximation.policies import LogLinear, NeuralPolicy, PolicyClass
+from .approximation.regression import fit_in_ball
+from .approximation.samplers import Samples, Simulator, sample_advantage, sample_q, sample_returns
+from .approximation.setting import pair_visitation
 from .gradient.derivatives import (
     direct_gradient,
     direct_hessian,
@@ -16,15 +22,9 @@ from .gradient.derivatives import (
     softmax_gradient,
     softmax_hessian,
 )
-from .gradient.design import optimal_design
-from .gradient.errors import FitErrors, fit_errors
 from .gradient.methods import ascend, entropy_pg, log_barrier_pg, npg, projected_pg, softmax_pg
-from .gradient.policies import LogLinear, NeuralPolicy, PolicyClass
-from .gradient.regression import fit_in_ball
 from .gradient.rules import Step
 from .gradient.run import Run
-from .gradient.samplers import Samples, Simulator, sample_advantage, sample_q, sample_returns
-from .gradient.setting import pair_visitation
 from .mdp import examples
 from .mdp.evaluation import Values, evaluate, gap, mismatch, visitation
 from .mdp.model import MDP

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pgcore.numerics.inputs import EPSILON, Array, as_array, as_number
 from pgcore.numerics.jit import kernel, with_kernel_methods
 from pgcore.numerics.simplex import project_rows
+from pgcore.numerics.vectors import ordered_dot
 
 __all__ = [
     "L1",
@@ -121,19 +122,6 @@ def _simplex_residual(theta: Array, v: Array, floor: float) -> float:
         if count >= active or count == 0:
             return squares
         level, active = total / count, count
-
-
-@kernel(allocates=False)
-def ordered_dot(x: Array, y: Array) -> float:
-    """A sum that the compiler may not regroup: one ulp can change a later draw."""
-    a = b = c = d = 0.0
-    whole = len(x) // 4 * 4
-    for j in range(whole // 4):
-        a, b = a + x[4 * j] * y[4 * j], b + x[4 * j + 1] * y[4 * j + 1]
-        c, d = c + x[4 * j + 2] * y[4 * j + 2], d + x[4 * j + 3] * y[4 * j + 3]
-    for j in range(whole, len(x)):
-        a += x[j] * y[j]
-    return (a + b) + (c + d)
 
 
 class BuiltIn(Regularizer):

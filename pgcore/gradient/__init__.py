@@ -1,5 +1,1 @@
-"""The methods of Agarwal, Kakade, Lee and Mahajan: policy classes, update rules and loops."""
-
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach(__name__, submodules=["features"])
+"""Sections 4 and 5 of Agarwal et al.: the exact update rules, and the loop that runs them."""

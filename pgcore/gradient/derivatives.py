@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from pgcore.gradient.rules import Step, barrier_partial, direct_partial
 from pgcore.mdp.evaluation import visitation
 from pgcore.mdp.model import MDP, as_mdp
-from pgcore.mdp.planning import evaluated
+from pgcore.mdp.solvers.planning import evaluated
 from pgcore.numerics.inputs import Array, as_array, as_number, limit_dense
 from pgcore.numerics.simplex import softmax
 

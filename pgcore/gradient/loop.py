@@ -11,15 +11,8 @@ from pgcore.gradient.rules import Step
 from pgcore.gradient.run import Run
 from pgcore.gradient.scoring import Scoring, accurate_gap
 from pgcore.mdp.model import MDP, as_mdp
-from pgcore.mdp.planning import evaluator_for
-from pgcore.numerics.inputs import (
-    Array,
-    Indices,
-    as_array,
-    as_count,
-    as_number,
-    limit_dense,
-)
+from pgcore.mdp.solvers.planning import evaluator_for
+from pgcore.numerics.inputs import Array, Indices, as_array, as_count, as_number, limit_dense
 from pgcore.numerics.jit import (
     formula,
     interpreted,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgcore.mdp.model import MDP, as_mdp, once_per_mdp
-from pgcore.mdp.planning import evaluated
+from pgcore.mdp.solvers.planning import evaluated
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array
 

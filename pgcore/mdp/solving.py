@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pgcore.mdp.model import MDP, once_per_mdp
-from pgcore.mdp.solving_dense import solve_dense
-from pgcore.mdp.solving_sparse import solve_sparse
+from pgcore.mdp.solvers.dense_optimum import solve_dense
+from pgcore.mdp.solvers.sparse_optimum import solve_sparse
 from pgcore.numerics.inputs import EPSILON, Array, read_only
 from pgcore.numerics.jit import kernel
 

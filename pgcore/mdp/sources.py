@@ -1,7 +1,6 @@
 """One name for any MDP: an example, a Gymnasium environment, or a file."""
 
 import ast
-import difflib
 import inspect
 import os
 import re
@@ -10,7 +9,8 @@ from typing import Any
 
 from pgcore.mdp.examples import DEFAULT_GAMMA, EXAMPLES
 from pgcore.mdp.model import MDP
-from pgcore.mdp.readers import read_csv, read_npz
+from pgcore.mdp.readers.files import read_csv, read_npz
+from pgcore.numerics.spelling import suggestion
 
 __all__ = ["load_mdp"]
 
@@ -46,7 +46,7 @@ def load_mdp(source: str | os.PathLike[str], gamma: float | None = None, *, seed
     name, _, rest = text.strip().partition(":")
     if name.lower() == "gym":
         # Importing Gymnasium takes a while, and most sources do not need it.
-        from pgcore.mdp.gym import read_environment
+        from pgcore.mdp.readers.gym import read_environment
 
         identifier, _, options = rest.partition(":")
         return read_environment(
@@ -55,13 +55,13 @@ def load_mdp(source: str | os.PathLike[str], gamma: float | None = None, *, seed
     example = EXAMPLES.get(re.sub("[-_ ]", "", name.lower()))
     if example is None:
         raise ValueError(
-            f"unknown MDP {text!r}{_suggestion(name, EXAMPLES)}. Give a .csv or .npz file, "
+            f"unknown MDP {text!r}{suggestion(name, EXAMPLES)}. Give a .csv or .npz file, "
             f"gym:ID, or one of {', '.join(EXAMPLES)}"
         )
     known, chosen = inspect.signature(example).parameters, _parse_options(rest)
     for option in chosen.keys() - known:
         raise ValueError(
-            f"{name} has no option {option!r}{_suggestion(option, known)}. "
+            f"{name} has no option {option!r}{suggestion(option, known)}. "
             f"Its options are {', '.join(known)}"
         )
     if "seed" in known:
@@ -82,8 +82,3 @@ def _parse_options(text: str) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             options[key] = value
     return options
-
-
-def _suggestion(word: str, choices: Any) -> str:
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f" (did you mean {nearest[0]}?)" if nearest else ""

@@ -25,8 +25,6 @@ from numba.extending import infer_getattr, intrinsic, lower_builtin
 _SETTINGS: Any = numba.config
 _PROCESS = uuid.uuid4().hex[:8]
 _PACKAGE = Path(__file__).parents[1]
-_SHARED_LAYERS = ("numerics", "mdp")
-_SECOND_PAPER = ("problems", "regularizers.py", "proximal")
 
 
 class _CalleeLibrary(JITCodeLibrary):
@@ -97,12 +95,11 @@ class Kernel(CPUDispatcher):
 
 
 def _cache_on_disk(compiled: Any, role: str) -> None:
-    source = Path(compiled.py_func.__code__.co_filename)
-    if not source.is_relative_to(_PACKAGE):
+    if not Path(compiled.py_func.__code__.co_filename).is_relative_to(_PACKAGE):
         return
     chosen = _SETTINGS.CACHE_DIR
     root = Path(chosen) if chosen else platformdirs.user_cache_path("pgcore")
-    _SETTINGS.CACHE_DIR = str(root / _fingerprint(source.relative_to(_PACKAGE).parts[0]) / role)
+    _SETTINGS.CACHE_DIR = str(root / _fingerprint() / role)
     try:
         compiled.enable_caching()
     finally:
@@ -114,19 +111,11 @@ def _cache_on_disk(compiled: Any, role: str) -> None:
 
 
 @cache
-def _fingerprint(layer: str) -> str:
-    """Digest the kernels that a layer can call: Numba misses edits to a callee in another file."""
-    if layer in _SHARED_LAYERS:
-        layers = _SHARED_LAYERS[: _SHARED_LAYERS.index(layer) + 1]
-    else:
-        layers = _SHARED_LAYERS + (_SECOND_PAPER if layer in _SECOND_PAPER else (layer,))
-    digest = hashlib.sha256()
-    for path in (_PACKAGE / name for name in layers):
-        for file in [path] if path.is_file() else sorted(path.rglob("*.py")):
-            source = file.read_bytes()
-            if b"@kernel" in source or b"@formula" in source:
-                digest.update(source)
-    return digest.hexdigest()[:16]
+def _fingerprint() -> str:
+    """Digest every file with compiled code: Numba misses edits to a callee in another file."""
+    sources = (file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))
+    compiled = (text for text in sources if b"@kernel" in text or b"@formula" in text)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:16]
 
 
 @infer_getattr

@@ -32,3 +32,16 @@ def copy(out: Array, x: Array) -> None:
 def add_multiple(out: Array, factor: float, x: Array) -> None:
     for i in range(len(out)):
         out[i] += factor * x[i]
+
+
+@kernel(allocates=False)
+def ordered_dot(x: Array, y: Array) -> float:
+    """A sum that the compiler may not regroup: one ulp can change a later draw."""
+    a = b = c = d = 0.0
+    whole = len(x) // 4 * 4
+    for j in range(whole // 4):
+        a, b = a + x[4 * j] * y[4 * j], b + x[4 * j + 1] * y[4 * j + 1]
+        c, d = c + x[4 * j + 2] * y[4 * j + 2], d + x[4 * j + 3] * y[4 * j + 3]
+    for j in range(whole, len(x)):
+        a += x[j] * y[j]
+    return (a + b) + (c + d)

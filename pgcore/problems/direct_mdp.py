@@ -9,7 +9,7 @@ from pgcore.gradient.constants import direct_smoothness
 from pgcore.gradient.derivatives import direct_gradient
 from pgcore.mdp.evaluation import evaluate
 from pgcore.mdp.model import MDP, as_mdp
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import is_compiled, kernel, with_kernel_methods
 from pgcore.problems.bandits import require_simplex

@@ -20,10 +20,11 @@ from pgcore.numerics.inputs import (
     limit_dense,
 )
 from pgcore.numerics.jit import kernel, with_kernel_methods
+from pgcore.numerics.vectors import ordered_dot
 from pgcore.problems.base import Problem, is_built_in
 from pgcore.problems.constants import Constants
 from pgcore.problems.oracles import new_stream, reseed
-from pgcore.regularizers import Regularizer, ordered_dot
+from pgcore.regularizers import Regularizer
 
 #: The most nodes whose cuts are listed for exact checks, and the most searched by brute force.
 MAX_LISTED, MAX_SEARCHED = 12, 24

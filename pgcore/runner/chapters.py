@@ -9,7 +9,8 @@ from typing import Any
 
 import yaml
 
-from pgcore.runner.parameters import Parameter, declared, suggestion
+from pgcore.numerics.spelling import suggestion
+from pgcore.runner.parameters import Parameter, declared
 
 PACKAGE = Path(__file__).parents[1]
 #: The folder with ``book/`` and the two YAML files. A wheel carries them inside the package.

@@ -9,14 +9,14 @@ Values arrive as text, from the command line or a file, and are read by the decl
 """
 
 import ast
-import difflib
 import io
 import math
 import re
 import tokenize
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from pgcore.numerics.spelling import suggestion
 
 _RANGE = re.compile(r"\bin ([\[(])(\S+), (\S+)([\])])$")
 _CHOICES = re.compile(r"\bone of (.+)$")
@@ -114,9 +114,3 @@ def split(text: str, *, options: bool = False) -> list[str]:
     kept_comma = r"|,(?=\s*\w+=)" if options else ""
     item = rf"""\s*(?:(["'])(.*?)\1\s*(?=,|$)|((?:\[[^\]]*\]|[^,]{kept_comma})+))"""
     return [quoted or bare.strip() for _, quoted, bare in re.findall(item, text.strip())]
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The nearest valid word, as the end of a sentence."""
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
-    return f" (did you mean {nearest[0]}?)" if nearest else ""

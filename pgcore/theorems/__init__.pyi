@@ -40,28 +40,18 @@ from .proximal.variance_reduction import (
 )
 from .result import Curve, Field, Panel, Result
 from .search import Trial, worst_case
-from .tabular.barrier import (
-    barrier_against_entropy,
-    barrier_bound,
-    barrier_iterations,
-    barrier_rate,
-    barrier_stationarity,
-)
+from .tabular.barrier import barrier_against_entropy, barrier_rate, barrier_stationarity
+from .tabular.bounds import barrier_bound, barrier_iterations, npg_bound, projected_bound
 from .tabular.chain import chain_methods, chain_mismatch, chain_resolvent, vanishing_gradients
 from .tabular.comparison import four_paths, method_comparison
-from .tabular.npg import npg_bound, npg_closed_form, npg_rate
+from .tabular.npg import npg_closed_form, npg_rate
 from .tabular.open_questions import (
     npg_growing_steps,
     regularizer_bias,
     softmax_chain_time,
     softmax_without_coverage,
 )
-from .tabular.projected import (
-    gradient_domination,
-    projected_bound,
-    projected_rate,
-    projected_stationarity,
-)
+from .tabular.projected import gradient_domination, projected_rate, projected_stationarity
 from .tabular.proofs import barrier_proof_steps, npg_proof_steps, projected_proof_steps
 from .tabular.rates import iteration_counts, npg_dimension_free, table_one
 from .tabular.setting import (

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from pgcore import theorems
 from pgcore.gradient import constants
-from pgcore.mdp.evaluation import gap, mismatch
+from pgcore.mdp.evaluation import mismatch
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.solving import solve
-from pgcore.theorems.hypotheses import affordable_steps, value_noise
+from pgcore.theorems.hypotheses import affordable_steps, starting_gap, value_noise
 from pgcore.theorems.result import Result
 
 __all__ = ["survey"]
@@ -26,7 +25,7 @@ def survey(mdp: MDP, *, budget: int = 1_000_000, seed: int = 0) -> Result:
     parameterization. Controls are left out, since they run on their own examples.
     """
     steps = affordable_steps(as_mdp(mdp), budget)
-    first_gap, coefficient = gap(mdp, np.full(mdp.shape, 1 / mdp.n_actions)), mismatch(mdp)
+    first_gap, coefficient = starting_gap(mdp), mismatch(mdp)
     epsilon = 0.1 * first_gap if first_gap > 100 * value_noise(mdp) else 0.01 * mdp.span
     short = steps // 10 + 1
     plan: dict[str, dict[str, Any]] = {
@@ -45,9 +44,9 @@ def survey(mdp: MDP, *, budget: int = 1_000_000, seed: int = 0) -> Result:
         "smoothness": {"seed": seed},
         "projected_ascent_facts": {"steps": short},
         "compatible_regression": {"seed": seed},
-        "regret_lemma": {"seed": seed},
-        "q_npg_agnostic": {"seed": seed},
-        "npg_agnostic": {"seed": seed},
+        "regret_lemma": {"seed": seed, "budget": budget},
+        "q_npg_agnostic": {"seed": seed, "budget": budget},
+        "npg_agnostic": {"seed": seed, "budget": budget},
         "proximal_stationarity": {},
     }
     progress = tqdm(plan.items(), desc="checking", unit="theorem", delay=2, leave=False)

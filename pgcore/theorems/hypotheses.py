@@ -6,13 +6,18 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pgcore.mdp.evaluation import gap, mismatch
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import EPSILON, TooLarge, as_count
 from pgcore.theorems.checks import Check, Claim, Kind
 from pgcore.theorems.result import Result
 
 P = ParamSpec("P")
+
+#: The default work of one run, in steps on a five-state MDP.
+BUDGET = 2_000_000
 
 
 class Inapplicable(Exception):
@@ -66,3 +71,27 @@ def affordable_steps(mdp: MDP, budget: int) -> int:
 def value_noise(mdp: MDP) -> float:
     """The rounding error of a difference of two values: a linear solve magnifies ulps by ``h``."""
     return 64 * EPSILON * mdp.horizon**2 * float(np.abs(mdp.r).max())
+
+
+def finite_mismatch(mdp: MDP, mu: ArrayLike | None) -> float:
+    """The coefficient ``D``, for a result that says nothing when it is infinite."""
+    coefficient = mismatch(mdp, mu)
+    require(coefficient < 1e100, "μ misses a state that the optimal policy visits, so D = ∞")
+    return coefficient
+
+
+def value_range(mdp: MDP) -> float:
+    """The trivial bound on any gap."""
+    return mdp.horizon * mdp.span
+
+
+def limit_reached(claim: Claim, name: str, measured: float, target: float, steps: int) -> Check:
+    """Evidence for a limit. A finite run can support one but never refute it."""
+    if measured <= target:
+        return claim.evidence(name, measured, target)
+    return claim.inapplicable(name, f"needs more than {steps:,} steps", "evidence")
+
+
+def starting_gap(mdp: MDP) -> float:
+    """The gap of the uniform policy, where every method starts."""
+    return gap(mdp, mdp.uniform_policy())

@@ -143,5 +143,5 @@ def worst_case(
     )
     tried = np.arange(1, len(history))
     curves = [Curve("largest so far", tried, history[1:]), Curve("the bound", tried, 1, "guide")]
-    panel = Panel(claim.reference, "MDPs tried", "measured ÷ bound", curves, "log", "linear")
+    panel = Panel(claim.reference, "MDPs tried", "measured ÷ bound", curves, yscale="linear")
     return Result([check], [panel], values={"ratio": history[-1], "trial": trial})

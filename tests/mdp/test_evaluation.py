@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import pgcore as pg
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers.planning import evaluator_for
 from tests.mdps import random_mdp, random_policy
 
 # One for each way that the evaluator stores, factors and warm-starts.

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import pgcore as pg
-from pgcore.mdp import large, system
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers import large, system
+from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import TooLarge
 from tests.mdp.shapes import SHAPES, build, make
 

@@ -98,10 +98,10 @@ def test_constant_rewards_tie_everywhere(S, reward):
 
 
 def test_a_long_shuffled_corridor_is_solved_in_few_passes(monkeypatch):
-    from pgcore.mdp import solving_sparse
+    from pgcore.mdp.solvers import sparse_optimum
 
-    S, passes, improve = 20_000, itertools.count(), solving_sparse.improve
-    monkeypatch.setattr(solving_sparse, "improve", lambda *a: (next(passes), improve(*a))[1])
+    S, passes, improve = 20_000, itertools.count(), sparse_optimum.improve
+    monkeypatch.setattr(sparse_optimum, "improve", lambda *a: (next(passes), improve(*a))[1])
     states = np.arange(S)[:, None, None]
     successors = (states + np.array([[-1], [1]])).clip(0, S - 1)
     corridor = build(successors, 1.0, (states[:, 0] == S - 1) * np.ones(2), 0.9999)

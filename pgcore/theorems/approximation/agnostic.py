@@ -6,16 +6,23 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from pgcore.gradient.critics import Critic, least_squares_critic
-from pgcore.gradient.errors import Iterate, fit_errors
+from pgcore.approximation.critics import Critic, least_squares_critic
+from pgcore.approximation.errors import Iterate, fit_errors
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array
+from pgcore.theorems.approximation.bounds import (
+    approximation_term,
+    error_term,
+    estimation_term,
+    regret_bound,
+)
 from pgcore.theorems.approximation.instance import Choices, Instance, Measured, instance_of, up_to
 from pgcore.theorems.approximation.regret import smoothness_check
 from pgcore.theorems.checks import Check, Claim, agarwal
 from pgcore.theorems.hypotheses import require, theorem
+from pgcore.theorems.instances import separate_states
+from pgcore.theorems.panels import GAP
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import GAP, separate_states
 
 __all__ = ["npg_agnostic", "q_npg_agnostic"]
 
@@ -47,13 +54,6 @@ class Terms(NamedTuple):
         return self.optimization + self.estimation + self.approximation
 
 
-def error_term(at: Instance, squared_error: Any) -> Any:
-    """What a squared error under ``d*`` adds to the gap: ``h sqrt(4 A e)``, or ``h sqrt(e)``."""
-    return at.mdp.horizon * np.sqrt(
-        (1 if at.setting.centred else 4 * at.mdp.n_actions) * squared_error
-    )
-
-
 def terms_of(measured: Measured) -> Terms:
     """Measure every quantity of the theorem. A realized sequence satisfies it on its own."""
     at, h = measured.instance, measured.instance.mdp.horizon
@@ -70,10 +70,10 @@ def terms_of(measured: Measured) -> Terms:
     )
     return Terms(
         gap=errors.gap.min(),
-        optimization=h * float(measured.regret_bound(measured.run.steps)),
-        estimation=error_term(at, kappa * h * stat),
+        optimization=h * float(regret_bound(at, measured.run.eta, measured.run.steps)),
+        estimation=estimation_term(at, kappa, stat),
         transfer=error_term(at, bias),
-        approximation=error_term(at, h * ratio * approx) if ratio < math.inf else math.inf,
+        approximation=approximation_term(at, ratio, approx),
         kappa=kappa,
         eps_stat=stat,
         eps_bias=bias,
@@ -112,7 +112,7 @@ def q_npg_agnostic(
     mdp
         Its rewards are shifted and scaled into [0, 1], and every quantity is in those units.
     steps
-        The largest ``T``; by default up to 1,000, as a fixed work budget allows.
+        The largest ``T``; by default up to 1,000, as ``budget`` allows.
     batch, critic, nu, seed
         As for `q_npg`.
     features
@@ -121,6 +121,8 @@ def q_npg_agnostic(
         ``W``; by default the longer of the fits to the uniform and the optimal policy's values.
     comparator
         The policy to compete with; the optimal one by default.
+    budget
+        The work that the default ``steps`` may take, in exact steps on a five-state MDP.
 
     Examples
     --------

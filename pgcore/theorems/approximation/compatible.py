@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pgcore.gradient.compatible import FittedRun, compatible_npg, q_npg
+from pgcore.approximation.compatible import FittedRun, compatible_npg, q_npg
 from pgcore.gradient.methods import npg
 from pgcore.mdp.evaluation import evaluate, visitation
 from pgcore.mdp.model import MDP
@@ -15,8 +15,9 @@ from pgcore.numerics.simplex import softmax
 from pgcore.theorems.approximation.instance import instance_of
 from pgcore.theorems.checks import Check, agarwal
 from pgcore.theorems.hypotheses import require, theorem, value_noise
+from pgcore.theorems.instances import separate_states
+from pgcore.theorems.panels import GAP, against_diagonal
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import GAP, against_diagonal, separate_states
 
 __all__ = ["compatible_regression", "npg_variants"]
 
@@ -80,10 +81,8 @@ def compatible_regression(mdp: MDP, *, features: Any = "tabular", seed: int = 0)
         ),
     ]
     points = Curve("one point for each parameter", fitted, natural, "points")
-    return Result(
-        checks,
-        [against_diagonal("Equation 17: two routes to one direction", "h w*", "F†∇V", points)],
-    )
+    panel = against_diagonal("Equation 17: two routes to one direction", "h w*", "F†∇V", points)
+    return Result(checks, [panel])
 
 
 @theorem(COINCIDE, "with Q fitted exactly, NPG and Q-NPG coincide", "identity")
@@ -127,9 +126,11 @@ def npg_variants(mdp: MDP, *, features: Any = "random", steps: int = 40, seed: i
             "iteration t",
             GAP,
             [*_curves(exact), reference],
-            "linear",
+            xscale="linear",
         ),
-        Panel("The chosen features", "iteration t", GAP, [*_curves(rough), reference], "linear"),
+        Panel(
+            "The chosen features", "iteration t", GAP, [*_curves(rough), reference], xscale="linear"
+        ),
     ]
     return Result(checks, panels, values={"eta": eta})
 

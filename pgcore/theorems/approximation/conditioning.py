@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from pgcore.gradient.design import leverages, optimal_design, orthonormal_rows
-from pgcore.gradient.errors import comparator_pairs
-from pgcore.gradient.features import linear_mdp
-from pgcore.gradient.regression import relative_condition, second_moments, spectrum
-from pgcore.gradient.setting import pair_visitation
+from pgcore.approximation.design import leverages, optimal_design, orthonormal_rows
+from pgcore.approximation.errors import comparator_pairs
+from pgcore.approximation.features import linear_mdp
+from pgcore.approximation.regression import relative_condition, second_moments, spectrum
+from pgcore.approximation.setting import pair_visitation
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import as_generator
 from pgcore.theorems.approximation.agnostic import CRUDE, Q_NPG, Terms, terms_of
 from pgcore.theorems.approximation.instance import instance_of
 from pgcore.theorems.checks import agarwal
 from pgcore.theorems.hypotheses import require, theorem
+from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.result import Curve, Panel, Result
 
 __all__ = ["design_condition", "linear_mdp_transfer"]
@@ -96,20 +97,18 @@ def design_condition(mdp: MDP, *, features: Any = "random", seed: int = 0) -> Re
         Curve("uniform ν", order, by_uniform, "points"),
     ]
     panels = [
-        Panel(
+        linear_panel(
             "κ if d* sat on one pair",
             "pairs, worst first",
             "φᵀ Σ_ν⁻¹ φ",
             [*spread, Curve("d", rank, d, "guide")],
-            "linear",
-            "linear",
         ),
         Panel(
             "κ for real comparators",
             "comparator (0 is optimal)",
             "κ",
             [*points, Curve("d", order, d, "guide")],
-            "linear",
+            xscale="linear",
         ),
     ]
     return Result(checks, panels, values={"d": d, "design": restarts})
@@ -147,6 +146,5 @@ def linear_mdp_transfer(
         Curve("its transfer term", dials, terms.transfer, "marked"),
         Curve("trivial bound", dials, 2, "guide"),
     ]
-    return Result(
-        checks, [Panel("Remark 6.4: leaving the linear MDP", "misspecification", "gap", curves)]
-    )
+    panel = Panel("Remark 6.4: leaving the linear MDP", "misspecification", "gap", curves)
+    return Result(checks, [panel])

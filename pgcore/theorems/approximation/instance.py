@@ -10,23 +10,21 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import log_softmax
 
-from pgcore.gradient.compatible import FittedRun, fit_and_step, regret_step
-from pgcore.gradient.errors import Comparison, Iterate
-from pgcore.gradient.features import named
-from pgcore.gradient.regression import best_fit
-from pgcore.gradient.setting import Setting, initial_smoothness
+from pgcore.approximation.compatible import FittedRun, fit_and_step, regret_step
+from pgcore.approximation.errors import Comparison, Iterate
+from pgcore.approximation.features import named
+from pgcore.approximation.regression import best_fit
+from pgcore.approximation.setting import Setting, initial_smoothness
 from pgcore.mdp.evaluation import evaluate
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array, Indices, as_count, as_number
-from pgcore.theorems.checks import confidence_interval
-from pgcore.theorems.hypotheses import affordable_steps, require, value_noise
-from pgcore.theorems.result import Curve
+from pgcore.theorems.hypotheses import BUDGET, affordable_steps, require, value_noise
 
 MAX_PAIRS = 50_000
 MAX_TABULAR_PAIRS = 4000
-#: The default work of one theorem. A unit is roughly a microsecond, but no clock is read.
-BUDGET = 700_000
+# Costs here are in rough microseconds, though no clock is read. This is a budget's unit in them.
+_STEP = 0.35
 
 
 class Choices(TypedDict, total=False):
@@ -37,6 +35,7 @@ class Choices(TypedDict, total=False):
     nu: ArrayLike | None
     comparator: ArrayLike | None
     seed: int
+    budget: int
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class Instance:
     beta: float
     comparator: Array
     seed: int
+    #: What one theorem may cost.
+    work: float
 
     @property
     def mdp(self) -> MDP:
@@ -85,8 +86,8 @@ class Instance:
         if wanted is not None:
             return as_count("steps", wanted, at_least=1)
         cost = runs * self.cost(batch)
-        require(cost < 2 * BUDGET, "one iteration is past the work budget; give steps to insist")
-        return int(np.clip(BUDGET / cost, 3, 1000))
+        require(cost < 2 * self.work, "one iteration is past the work budget; give steps to insist")
+        return int(np.clip(self.work / cost, 3, 1000))
 
     @cached_property
     def brisk_step(self) -> float:
@@ -153,14 +154,6 @@ class Measured:
         """For each step, the least ``beta`` that bounds every ``log pi``'s Taylor remainder."""
         return self.series(self._curvature)[0]
 
-    def regret_bound(self, steps: ArrayLike) -> Array:
-        """Lemma 6.2's ``log A / (eta T) + eta beta W^2 / 2``."""
-        at, eta = self.instance, self.run.eta
-        return (
-            math.log(at.mdp.n_actions) / (eta * np.asarray(steps))
-            + eta * at.beta * at.radius**2 / 2
-        )
-
     def _curvature(self, at: Iterate) -> float:
         move, logits = self.run.eta * at.w, self.instance.setting.logits
         before, after = logits(at.theta), logits(at.theta + move)
@@ -182,6 +175,7 @@ def instance_of(
     nu: ArrayLike | None = None,
     comparator: ArrayLike | None = None,
     seed: int = 0,
+    budget: int = BUDGET,
 ) -> Instance:
     """Fill in the defaults. Rewards are shifted and scaled into [0, 1], as the paper assumes.
 
@@ -196,7 +190,8 @@ def instance_of(
     radius = (
         _fitting_radius(setting, beta) if radius is None else as_number("radius", radius, above=0)
     )
-    return Instance(setting, radius, beta, target, as_count("seed", seed))
+    work = _STEP * as_count("budget", budget, at_least=1)
+    return Instance(setting, radius, beta, target, as_count("seed", seed), work)
 
 
 def features_of(mdp: MDP, features: Any, seed: int) -> Any:
@@ -223,9 +218,3 @@ def _fitting_radius(setting: Setting, beta: float) -> float:
 def up_to(largest: int, count: int, *, ratio: float = 3) -> Indices:
     """At most ``count`` whole numbers that rise by ``ratio`` and end at ``largest``."""
     return np.unique(np.ceil(largest / ratio ** np.arange(count))).astype(int)
-
-
-def banded(label: str, x: ArrayLike, draws: ArrayLike) -> Curve:
-    """The mean over seeds, which lie along the first axis, in its 95% confidence band."""
-    mean, low, high = confidence_interval(draws)
-    return Curve(label, x, mean, "marked", low=np.maximum(low, mean / 10), high=high)

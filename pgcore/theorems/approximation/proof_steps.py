@@ -6,10 +6,11 @@ from typing import Unpack
 import numpy as np
 from scipy.special import log_softmax
 
-from pgcore.gradient.critics import Critic, least_squares_critic
-from pgcore.gradient.errors import Iterate
+from pgcore.approximation.critics import Critic, least_squares_critic
+from pgcore.approximation.errors import Iterate
 from pgcore.mdp.model import MDP
-from pgcore.theorems.approximation.agnostic import Q_NPG, error_term, terms_of
+from pgcore.theorems.approximation.agnostic import Q_NPG, terms_of
+from pgcore.theorems.approximation.bounds import error_term
 from pgcore.theorems.approximation.instance import Choices, instance_of
 from pgcore.theorems.hypotheses import require, theorem
 from pgcore.theorems.ladder import ladder

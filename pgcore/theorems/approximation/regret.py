@@ -4,18 +4,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from pgcore.gradient.compatible import compatible_npg
-from pgcore.gradient.critics import Critic, Regression
-from pgcore.gradient.errors import Comparison, comparator_pairs
-from pgcore.gradient.policies import LogLinear
+from pgcore.approximation.compatible import compatible_npg
+from pgcore.approximation.critics import Critic, Regression
+from pgcore.approximation.errors import Comparison, comparator_pairs
+from pgcore.approximation.policies import LogLinear
 from pgcore.mdp.examples import bandit
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, as_generator
+from pgcore.theorems.approximation.bounds import regret_bound
 from pgcore.theorems.approximation.instance import Choices, Instance, Measured, instance_of
 from pgcore.theorems.checks import Check, agarwal
 from pgcore.theorems.hypotheses import theorem
-from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import rate_panel
+from pgcore.theorems.panels import linear_panel, rate_panel
+from pgcore.theorems.result import Curve, Result
 
 __all__ = ["regret_adversaries", "regret_lemma"]
 
@@ -47,15 +48,13 @@ def regret_lemma(
     measured = at.measure(at.steps(steps, batch), critic=critic, batch=batch, eta=eta)
     at, h, t = measured.instance, at.mdp.horizon, measured.run.iterations[1:]
     gap, error = np.cumsum(measured.series("gap", "regret_error"), axis=1) / t
-    promised = h * (measured.regret_bound(t) + error)
+    regret = regret_bound(at, measured.run.eta, t)
+    promised = h * (regret + error)
     shared: Any = {"noise": at.noise, "sampled": batch is not None, "reason": at.caveat}
     checks = [
         REGRET.bound("mean gap of the first t iterates", gap, promised, trivial=h, **shared),
         REGRET.bound(
-            "regret alone, with the critic's error set aside",
-            gap / h - error,
-            measured.regret_bound(t),
-            **shared,
+            "regret alone, with the critic's error set aside", gap / h - error, regret, **shared
         ),
         smoothness_check(measured),
     ]
@@ -96,7 +95,7 @@ def regret_adversaries(mdp: MDP, *, steps: int | None = None, **choices: Unpack[
     for name, critic in _adversaries(at, steps).items():
         measured = at.measure(steps, critic=critic)
         regret = np.cumsum(measured.series(lambda it: it.comparator_mean(it.taken))) / t
-        promised = measured.regret_bound(t)
+        promised = regret_bound(measured.instance, measured.run.eta, t)
         checks.append(
             REGRET.bound(
                 f"regret of {name}",
@@ -109,13 +108,8 @@ def regret_adversaries(mdp: MDP, *, steps: int | None = None, **choices: Unpack[
         )
         curves.append(Curve(name, t, t * regret))
     curves.append(Curve("log A/η + ηβW²t/2", t, t * promised, "bound"))
-    panel = Panel(
-        "Lemma 6.2: total regret",
-        "iteration t",
-        "Σ E w·ψ under the comparator",
-        curves,
-        "linear",
-        "linear",
+    panel = linear_panel(
+        "Lemma 6.2: total regret", "iteration t", "Σ E w·ψ under the comparator", curves
     )
     return Result([*checks, _start_far_from_uniform()], [panel])
 
@@ -149,6 +143,6 @@ def _start_far_from_uniform() -> Check:
     return REGRET.control(
         "a start far from uniform breaks the bound",
         gap,
-        float(measured.regret_bound(steps) + error),
+        float(regret_bound(measured.instance, run.eta, steps) + error),
         reason="two arms, the better one 30 logits behind",
     )

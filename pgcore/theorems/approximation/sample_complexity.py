@@ -8,43 +8,25 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.gradient.critics import gradient_bound, least_squares_critic, sgd_critic
-from pgcore.gradient.errors import Comparison, fit_errors
+from pgcore.approximation.critics import least_squares_critic, sgd_critic
+from pgcore.approximation.errors import Comparison, fit_errors
 from pgcore.mdp.evaluation import evaluate
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, Indices, as_count
-from pgcore.theorems.approximation.agnostic import HEADLINE, error_term
-from pgcore.theorems.approximation.instance import (
-    BUDGET,
-    Choices,
-    Instance,
-    banded,
-    instance_of,
-    up_to,
-)
+from pgcore.theorems.approximation.agnostic import HEADLINE
+from pgcore.theorems.approximation.bounds import error_term, estimation_term, regret_bound, sgd_risk
+from pgcore.theorems.approximation.instance import Choices, Instance, instance_of, up_to
 from pgcore.theorems.approximation.unbiased import strain
 from pgcore.theorems.checks import Claim, agarwal, confidence_interval
 from pgcore.theorems.hypotheses import require, theorem
+from pgcore.theorems.panels import GAP, mean_curve
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import GAP
 
 __all__ = ["critic_rates", "npg_sample_complexity", "q_npg_sample_complexity"]
 
 SGD, LEAST_SQUARES = agarwal("Theorem E.3"), agarwal("Remark 6.6")
 Q_NPG, NPG = agarwal("Corollary 6.2"), agarwal("Corollary 6.3")
 CRITICS: dict[str, Any] = {"SGD": sgd_critic, "least squares": least_squares_critic}
-
-
-def sgd_risk(at: Instance, batch: ArrayLike) -> Array:
-    """The excess risk that Theorem E.3 guarantees for Algorithm 2 or 4.
-
-    The paper's ``G W / sqrt(N)`` gains a factor ``1 + gamma/2`` for Q-NPG, since only the mean
-    square of a return is bounded, and a term ``G W / N``, since the first iterate is not averaged.
-    """
-    centred, N = at.setting.centred, np.asarray(batch, dtype=float)
-    B = math.sqrt(at.beta) * (2 if centred else 1)
-    GW = gradient_bound(B, at.radius, at.mdp.horizon, centred) * at.radius
-    return (1 if centred else 1 + at.mdp.gamma / 2) * GW / np.sqrt(N) + GW / N
 
 
 def exponent(name: str, x: Indices, draws: Array) -> dict[str, Any]:
@@ -73,7 +55,7 @@ def critic_rates(
     at, seeds = _log_linear(mdp, advantage, choices), as_count("seeds", seeds, at_least=2)
     N = up_to(_batch(at, batch, 3 * seeds, 2**18), 6, ratio=4)
     require(
-        batch or 12 * seeds * at.cost() < 8 * BUDGET, "past the work budget; give batch to insist"
+        batch or 12 * seeds * at.cost() < 8 * at.work, "past the work budget; give batch to insist"
     )
 
     def excess(n: int, seed: int, critic: Any) -> float:
@@ -102,15 +84,12 @@ def critic_rates(
         ),
     ]
     curves = [
-        *(banded(name, N, draws) for name, draws in risks.items()),
+        *(mean_curve(name, N, draws, style="marked") for name, draws in risks.items()),
         Curve("Theorem E.3", N, promised, "bound", "SGD"),
         Curve("d h²/N", N, len(at.setting.initial) * at.mdp.horizon**2 / N, "guide"),
     ]
-    return Result(
-        checks,
-        [Panel("The critics' excess risk", "samples N", "ε_stat", curves)],
-        values={"rates": rates},
-    )
+    panel = Panel("The critics' excess risk", "samples N", "ε_stat", curves)
+    return Result(checks, [panel], values={"rates": rates})
 
 
 @theorem(Q_NPG, HEADLINE)
@@ -166,7 +145,7 @@ def _complexity(
         return target - at.run(T, **options).value[:-1].max()
 
     def estimation(N: ArrayLike) -> Array:
-        return error_term(at, kappa * h * sgd_risk(at, N))
+        return estimation_term(at, kappa, sgd_risk(at, N))
 
     T, N, short = up_to(steps, 5), up_to(4 * batch, 5, ratio=4), max(2, steps // 8)
     by_steps = _over_seeds(
@@ -183,7 +162,7 @@ def _complexity(
         for name, critic in CRITICS.items()
     }
     promised = (
-        h * runs[0].regret_bound(steps) * np.sqrt(steps / T)
+        h * regret_bound(runs[0].instance, runs[0].run.eta, steps) * np.sqrt(steps / T)
         + estimation(batch)
         + error_term(at, bias)
     )
@@ -204,12 +183,12 @@ def _complexity(
     ]
     label = algorithm.reference.split(", ")[-1]
     in_steps = [
-        banded(label, T, by_steps),
+        mean_curve(label, T, by_steps, style="marked"),
         Curve("exact fits", T, [smallest_gap(int(t)) for t in T], "marked"),
     ]
     in_steps += [Curve("bound", T, promised, "bound", label), Curve("trivial bound", T, h, "guide")]
     in_batch = [
-        *(banded(name, N, draws) for name, draws in by_batch.items()),
+        *(mean_curve(name, N, draws, style="marked") for name, draws in by_batch.items()),
         Curve("estimation term", N, estimation(N), "bound", "SGD"),
     ]
     panels = [
@@ -243,7 +222,7 @@ def _batch(at: Instance, wanted: int | None, fits: int, most: int) -> int:
     """``wanted``, or else a power of two up to ``most`` that the budget buys ``fits`` times."""
     if wanted is not None:
         return as_count("batch", wanted, at_least=1)
-    affordable = BUDGET / fits / (at.cost(1) - at.cost())
+    affordable = at.work / fits / (at.cost(1) - at.cost())
     require(affordable >= 4, "the horizon is too long for the work budget; give batch to insist")
     return min(2 ** int(math.log2(affordable)), most)
 

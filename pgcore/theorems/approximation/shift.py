@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from pgcore.gradient.baselines import (
+from pgcore.approximation.baselines import (
     approximate_policy_iteration,
     approximate_value_iteration,
     concentrability,
     conservative_policy_iteration,
 )
-from pgcore.gradient.critics import least_squares_critic
-from pgcore.gradient.features import linear_mdp
+from pgcore.approximation.critics import least_squares_critic
+from pgcore.approximation.features import linear_mdp
 from pgcore.mdp.evaluation import mismatch
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.theorems.approximation.agnostic import CRUDE, Q_NPG, Terms, terms_of
-from pgcore.theorems.approximation.instance import banded, instance_of
+from pgcore.theorems.approximation.instance import instance_of
 from pgcore.theorems.checks import agarwal
 from pgcore.theorems.hypotheses import require, theorem
+from pgcore.theorems.panels import GAP, mean_curve
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import GAP
 
 __all__ = ["approximate_methods", "restart_effect", "transfer_without_coverage"]
 
@@ -67,13 +67,11 @@ def transfer_without_coverage(
         Curve("Corollary 6.1", shares, terms.crude_bound, "bound"),
         Curve("trivial bound", shares, h, "guide"),
     ]
-    return Result(
-        checks,
-        [
-            Panel("Only the density ratio notices", xlabel, "size", constants),
-            Panel("The two bounds", xlabel, GAP, bounds),
-        ],
-    )
+    panels = [
+        Panel("Only the density ratio notices", xlabel, "size", constants),
+        Panel("The two bounds", xlabel, GAP, bounds),
+    ]
+    return Result(checks, panels)
 
 
 @theorem(Q_NPG, "smallest gap at each ν")
@@ -123,16 +121,14 @@ def restart_effect(
         for name, y in (("κ", terms.kappa), ("‖d*/ν‖∞", terms.density_ratio))
     ]
     gaps = [
-        banded(f"{batch:,} samples a step", shares, terms.gap),
+        mean_curve(f"{batch:,} samples a step", shares, terms.gap, style="marked"),
         Curve("exact fits", shares, exact, "marked"),
     ]
-    return Result(
-        [check],
-        [
-            Panel("What ν does to κ", xlabel, "coefficient", constants),
-            Panel(f"and to the gap, after {steps} steps", xlabel, GAP, gaps),
-        ],
-    )
+    panels = [
+        Panel("What ν does to κ", xlabel, "coefficient", constants),
+        Panel(f"and to the gap, after {steps} steps", xlabel, GAP, gaps),
+    ]
+    return Result([check], panels)
 
 
 @theorem(TABLE, "approximate value iteration")
@@ -245,7 +241,7 @@ def approximate_methods(
     }
     curves = [Curve(name, run.iterations[1:], run.gap[1:]) for name, run in runs.items()]
     panel = Panel(
-        "Table 2: the methods on the same features", "iteration t", GAP, curves, "log", "linear"
+        "Table 2: the methods on the same features", "iteration t", GAP, curves, yscale="linear"
     )
     return Result(checks, [panel], values={"rows": rows})
 

@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from pgcore.gradient.compatible import compatible_npg, q_npg
-from pgcore.gradient.critics import gradient_bound
-from pgcore.gradient.errors import fit_errors
-from pgcore.gradient.samplers import sample_advantage, sample_q
+from pgcore.approximation.compatible import compatible_npg, q_npg
+from pgcore.approximation.critics import gradient_bound
+from pgcore.approximation.errors import fit_errors
+from pgcore.approximation.samplers import sample_advantage, sample_q
 from pgcore.mdp.examples import bandit
+from pgcore.theorems.approximation.bounds import sgd_risk
 from pgcore.theorems.approximation.compatible import (
     COINCIDE,
     only_the_advantage_fits,
     two_biased_states,
 )
 from pgcore.theorems.approximation.instance import instance_of
-from pgcore.theorems.approximation.sample_complexity import NPG, Q_NPG, sgd_risk
+from pgcore.theorems.approximation.sample_complexity import NPG, Q_NPG
+from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.result import Curve, Panel, Result
 
 __all__ = ["slip_exact_fit", "slip_unbounded_returns"]
@@ -61,7 +63,9 @@ def slip_unbounded_returns() -> Result:
         Curve("share of returns above the level", levels, (q > levels[:, None]).mean(axis=1)),
         Curve("h, which bounds Q", [h, h], [mdp.gamma ** levels[-1], 1], "guide"),
     ]
-    return Result(checks, [Panel("Sampled returns exceed h", "level", "share", curves, "linear")])
+    return Result(
+        checks, [Panel("Sampled returns exceed h", "level", "share", curves, xscale="linear")]
+    )
 
 
 def slip_exact_fit() -> Result:
@@ -94,11 +98,5 @@ def slip_exact_fit() -> Result:
         Curve("NPG", natural.iterations, natural.gap),
         Curve("Q-NPG, with a feature for each state", biased.iterations, repaired[0].gap, "points"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "An exact advantage is not enough", "iteration t", "gap", curves, "linear", "linear"
-            )
-        ],
-    )
+    panel = linear_panel("An exact advantage is not enough", "iteration t", "gap", curves)
+    return Result(checks, [panel])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgcore.gradient.policies import LogLinear, NeuralPolicy, PolicyClass
+from pgcore.approximation.policies import LogLinear, NeuralPolicy, PolicyClass
 from pgcore.mdp.examples import bandit
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, as_generator
@@ -70,17 +70,13 @@ def policy_smoothness(mdp: MDP, *, features: Any = "random", seed: int = 0) -> R
         Curve("B²", sizes, at.beta, "bound", "log-linear"),
         Curve("neural", sizes, neural, "marked"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "Remark 6.7: curvature of log π",
-                "size of each parameter's change",
-                "estimated Hessian norm",
-                curves,
-            )
-        ],
+    panel = Panel(
+        "Remark 6.7: curvature of log π",
+        "size of each parameter's change",
+        "estimated Hessian norm",
+        curves,
     )
+    return Result(checks, [panel])
 
 
 def _curvature(policies: PolicyClass, theta: Array, count: int, rng: np.random.Generator) -> float:

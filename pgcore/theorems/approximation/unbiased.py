@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.gradient.compatible import compatible_npg, q_npg
-from pgcore.gradient.critics import least_squares_critic
-from pgcore.gradient.fitters import policy_function
-from pgcore.gradient.policies import as_policy_class
-from pgcore.gradient.samplers import (
+from pgcore.approximation.compatible import compatible_npg, q_npg
+from pgcore.approximation.critics import least_squares_critic
+from pgcore.approximation.fitters import policy_function
+from pgcore.approximation.policies import as_policy_class
+from pgcore.approximation.samplers import (
     Samples,
     Simulator,
     as_restarts,
@@ -20,17 +19,17 @@ from pgcore.gradient.samplers import (
     sample_q,
     sample_returns,
 )
-from pgcore.gradient.setting import pair_visitation, second_state
+from pgcore.approximation.setting import pair_visitation, second_state
 from pgcore.mdp.evaluation import evaluate
 from pgcore.mdp.examples import chain, garnet
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.numerics.inputs import Array, as_count, as_generator
 from pgcore.numerics.simplex import softmax
-from pgcore.theorems.approximation.instance import MAX_PAIRS, banded
+from pgcore.theorems.approximation.instance import MAX_PAIRS
 from pgcore.theorems.checks import FALSE_ALARM, Check, agarwal, confidence_interval
 from pgcore.theorems.hypotheses import require, theorem
+from pgcore.theorems.panels import against_diagonal, linear_panel
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import against_diagonal
 
 __all__ = ["chain_zero_gradients", "samplers_unbiased", "simulator_learning"]
 
@@ -188,18 +187,14 @@ def chain_zero_gradients(
         Curve("share of the samples", lengths, np.array(seen) / count, "points"),
         Curve("one sample in all", lengths, 1 / count, "guide"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "Remark 4.1: gradients that are not zero",
-                "chain length H",
-                "probability",
-                curves,
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "Remark 4.1: gradients that are not zero",
+        "chain length H",
+        "probability",
+        curves,
+        xscale="linear",
     )
+    return Result(checks, [panel])
 
 
 def simulator_learning(
@@ -247,22 +242,9 @@ def simulator_learning(
             if loss <= 0
             else claim.inapplicable(name, "no clear gain within these samples", "evidence")
         )
+        mean, low, high = confidence_interval(returns)
         curves.append(
-            replace(
-                banded(run.label, run.iterations.astype(str), returns),
-                low=confidence_interval(returns)[1],
-            )
+            Curve(run.label, run.iterations.astype(str), mean, "marked", low=low, high=high)
         )
-    return Result(
-        checks,
-        [
-            Panel(
-                "Learning from a simulator",
-                "iteration t",
-                "estimated value",
-                curves,
-                "linear",
-                "linear",
-            )
-        ],
-    )
+    panel = linear_panel("Learning from a simulator", "iteration t", "estimated value", curves)
+    return Result(checks, [panel])

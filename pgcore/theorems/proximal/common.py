@@ -1,7 +1,6 @@
 """What the second paper's theorems share: their hypotheses, points to test at, and the gap."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,7 @@ from pgcore.problems.base import NotExact, as_problem, compiled_oracle
 from pgcore.proximal.loop import starting_point
 from pgcore.proximal.run import objective
 from pgcore.regularizers import BuiltIn, Regularizer, Simplex, as_regularizer
-from pgcore.theorems.checks import confidence_interval
 from pgcore.theorems.hypotheses import Inapplicable, require
-from pgcore.theorems.result import Curve
 
 #: The work of one step on a four-armed bandit, the unit of every budget here.
 _UNIT_WORK = 500
@@ -134,11 +131,3 @@ def squares(vectors: ArrayLike) -> Array:
 def variance(probabilities: Array, vectors: Array) -> float:
     """The trace of a covariance matrix."""
     return float(probabilities @ squares(vectors - np.tensordot(probabilities, vectors, 1)))
-
-
-def mean_curve(label: str, x: ArrayLike, draws: Sequence[Any] | Array, **looks: Any) -> Curve:
-    """The mean over runs, with its 95% interval."""
-    mean, low, high = confidence_interval(draws)
-    return Curve(
-        label, x, mean, low=np.maximum(low, np.minimum(mean, mean / 10)), high=high, **looks
-    )

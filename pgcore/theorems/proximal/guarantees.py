@@ -21,7 +21,8 @@ from pgcore.proximal.schedules import (
 from pgcore.regularizers import Box, Regularizer, Simplex
 from pgcore.theorems.checks import liang_yang
 from pgcore.theorems.hypotheses import require, theorem
-from pgcore.theorems.proximal.common import Instance, instance, mean_curve, seeds_for
+from pgcore.theorems.panels import mean_curve
+from pgcore.theorems.proximal.common import Instance, instance, seeds_for
 from pgcore.theorems.proximal.stationarity import certified_step
 from pgcore.theorems.result import Curve, Panel, Result
 
@@ -146,9 +147,8 @@ def proximal_batch_floor(*, seed: int = 0) -> Result:
         ),
     ]
     curves.append(Curve("ε²", [etas[0], etas[-1]], epsilon**2, "guide"))
-    return Result(
-        checks, [Panel("Remark 4.6: the batch sets a floor", "step size η", "E s²", curves)]
-    )
+    panel = Panel("Remark 4.6: the batch sets a floor", "step size η", "E s²", curves)
+    return Result(checks, [panel])
 
 
 def domination_factor(bandit: DirectBandit, G: Simplex, eta: float) -> float:

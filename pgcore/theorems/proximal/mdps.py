@@ -80,9 +80,8 @@ def trajectory_smoothness(mdp: MDP, *, seed: int = 0) -> Result:
         Curve("steepest change found", _HORIZONS, measured, "marked"),
         Curve("Lemma 4.1's L", _HORIZONS, promised, "bound"),
     ]
-    return Result(
-        checks, [Panel("Smoothness in the logits", "horizon H", "Lipschitz constant", curves)]
-    )
+    panel = Panel("Smoothness in the logits", "horizon H", "Lipschitz constant", curves)
+    return Result(checks, [panel])
 
 
 def _steepest(case: Instance, seed: int) -> float:

@@ -9,6 +9,7 @@ from pgcore.problems import Problem, SoftmaxBandit, example
 from pgcore.regularizers import L1, Regularizer
 from pgcore.theorems.checks import Check, liang_yang
 from pgcore.theorems.hypotheses import theorem
+from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.proximal.common import instance, listed, squares, variance
 from pgcore.theorems.result import Curve, Panel, Result
 
@@ -59,7 +60,7 @@ def _slopes(problem: Problem, G: Regularizer | None, seed: int) -> tuple[Array, 
         Curve("finite differences", shares[::2], differenced[::2], "points"),
     ]
     title = "The slope of J along a segment"
-    return table, Panel(title, "position on the segment", "slope", curves, "linear", "linear")
+    return table, linear_panel(title, "position on the segment", "slope", curves)
 
 
 @theorem(STATIONARY, "the residual is the limit of the gradient mapping", "identity")
@@ -87,7 +88,7 @@ def stationarity_measures(
         Curve("equality", order, order, "guide"),
     ]
     title, labels = f"The two measures, η = {eta:g}", ("residual s", "gradient mapping's norm")
-    return Result(checks, [Panel(title, *labels, curves, "linear", "linear"), _near_a_kink()])
+    return Result(checks, [linear_panel(title, *labels, curves), _near_a_kink()])
 
 
 def _near_a_kink() -> Panel:
@@ -100,9 +101,7 @@ def _near_a_kink() -> Panel:
         norms = [np.linalg.norm(G.gradient_mapping(*point, eta)) for point in points]
         curves.append(Curve(f"mapping, η = {eta:g}", line, norms))
     curves.append(Curve("", 0, residuals[line == 0], "points", group="residual s"))
-    return Panel(
-        "At a kink of G, only s jumps", "logits (t, −t)", "size", curves, "linear", "linear"
-    )
+    return linear_panel("At a kink of G, only s jumps", "logits (t, −t)", "size", curves)
 
 
 @theorem(SMOOTH, "∇J is L-Lipschitz")

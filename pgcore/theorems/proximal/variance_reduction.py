@@ -13,14 +13,8 @@ from pgcore.proximal.schedules import page_feedback, page_probability
 from pgcore.regularizers import Box, Regularizer
 from pgcore.theorems.checks import FALSE_ALARM, confidence_interval, liang_yang
 from pgcore.theorems.hypotheses import require, theorem
-from pgcore.theorems.proximal.common import (
-    instance,
-    listed,
-    mean_curve,
-    seeds_for,
-    squares,
-    variance,
-)
+from pgcore.theorems.panels import linear_panel, mean_curve
+from pgcore.theorems.proximal.common import instance, listed, seeds_for, squares, variance
 from pgcore.theorems.proximal.stationarity import certified_step
 from pgcore.theorems.result import Curve, Panel, Result
 
@@ -89,7 +83,11 @@ def importance_weights(problem: Problem, G: Regularizer | None = None, *, seed: 
             pairs,
         ),
         Panel(
-            "Assumption 5.1 needs a bounded domain", "t", "variance of the weight", growth, "linear"
+            "Assumption 5.1 needs a bounded domain",
+            "t",
+            "variance of the weight",
+            growth,
+            xscale="linear",
         ),
     ]
     return Result(checks, panels, values={"Cw": c.Cw, "C": c.C})
@@ -147,13 +145,8 @@ def page_error_recursion(
         Curve("the identity", times, predicted.mean(axis=0)),
         Curve("without Var(D)", times, table[1:3].sum(axis=0).mean(axis=0), "guide"),
     ]
-    panel = Panel(
-        "PAGE's error, one step ahead",
-        "iteration t",
-        "expected squared error",
-        curves,
-        "linear",
-        "linear",
+    panel = linear_panel(
+        "PAGE's error, one step ahead", "iteration t", "expected squared error", curves
     )
     return Result([replace(identity, sampled=True), same], [panel], paths[0])
 
@@ -229,4 +222,4 @@ def page_bias(*, seed: int = 0) -> Result:
         ),
     ]
     labels = "iteration t", "mean error in the best arm's logit"
-    return Result(checks, [Panel("The weight removes a bias", *labels, curves, "linear", "linear")])
+    return Result(checks, [linear_panel("The weight removes a bias", *labels, curves)])

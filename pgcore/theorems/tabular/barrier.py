@@ -21,41 +21,24 @@ from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import EPSILON, Array, as_number
 from pgcore.numerics.simplex import softmax
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
-from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import (
+from pgcore.theorems.hypotheses import (
     BUDGET,
-    GAP,
+    affordable_steps,
     finite_mismatch,
-    steps_at,
-    trace,
+    require,
+    starting_gap,
+    theorem,
+    value_noise,
     value_range,
 )
+from pgcore.theorems.panels import GAP
+from pgcore.theorems.result import Curve, Panel, Result
+from pgcore.theorems.tabular.bounds import barrier_bound, barrier_iterations, stationary_slope
+from pgcore.theorems.tabular.tracing import steps_at, trace
 
-__all__ = [
-    "barrier_against_entropy",
-    "barrier_bound",
-    "barrier_iterations",
-    "barrier_rate",
-    "barrier_stationarity",
-]
+__all__ = ["barrier_against_entropy", "barrier_rate", "barrier_stationarity"]
 
 STATIONARY, RATE, ENTROPY = map(agarwal, ("Theorem 5.2", "Corollary 5.1", "Remark 5.2"))
-
-
-def barrier_bound(mdp: MDP, lam: ArrayLike, mismatch: float) -> Array:
-    """Theorem 5.2's bound on the gap of a nearly stationary point: ``2 lam h D``."""
-    return 2 * np.asarray(lam) * mdp.horizon * mismatch
-
-
-def barrier_iterations(mdp: MDP, epsilon: float, mismatch: float) -> float:
-    """Corollary 5.1's count of steps: ``320 S^2 A^2 D^2 h^6 / epsilon^2``."""
-    return 320 * (mdp.r.size * mismatch * mdp.horizon**3 * mdp.span / epsilon) ** 2
-
-
-def stationary_slope(mdp: MDP, lam: float) -> float:
-    """The gradient norm that Theorem 5.2 counts as stationary: ``lam / (2 S A)``."""
-    return lam / (2 * mdp.r.size)
 
 
 def barrier_objective(
@@ -155,11 +138,8 @@ def barrier_stationarity(
         Curve("2 λ h D", weights, promised, "bound"),
         Curve("trivial bound", weights, value_range(mdp), "guide"),
     ]
-    return Result(
-        checks,
-        [Panel("Theorem 5.2: the price of the barrier", "weight λ", GAP, curves)],
-        values={"mismatch": coefficient},
-    )
+    panel = Panel("Theorem 5.2: the price of the barrier", "weight λ", GAP, curves)
+    return Result(checks, [panel], values={"mismatch": coefficient})
 
 
 def corollary_settings(
@@ -168,7 +148,7 @@ def corollary_settings(
     """Corollary 5.1's ``epsilon`` (by default a tenth of the first gap), ``D`` and ``lam``."""
     coefficient = finite_mismatch(mdp, mu)
     if epsilon is None:
-        epsilon = 0.1 * gap(mdp, mdp.uniform_policy())
+        epsilon = 0.1 * starting_gap(mdp)
         require(epsilon > 100 * value_noise(mdp), "the uniform policy is already optimal")
     lam = barrier_weight(mdp, as_number("epsilon", epsilon, above=0), coefficient)
     require(lam < mdp.span, "λ = ε(1 − γ)/(2D) must be below 1")
@@ -222,9 +202,8 @@ def barrier_rate(
         Curve("ε", t, epsilon, "guide"),
     ]
     values = {"epsilon": epsilon, "lam": lam, "eta": run.eta, "mismatch": coefficient}
-    return Result(
-        checks, [Panel("Corollary 5.1: reaching ε", "iteration t + 1", GAP, curves)], run, values
-    )
+    panel = Panel("Corollary 5.1: reaching ε", "iteration t + 1", GAP, curves)
+    return Result(checks, [panel], run, values)
 
 
 def far_start(eta: float | None = None) -> tuple[float, int]:
@@ -276,20 +255,18 @@ def barrier_against_entropy(*, lam: float = 0.05, budget: int = BUDGET) -> Resul
         Curve(run.label, chances, column, "marked")
         for run, column in zip(runs[0], needed.T, strict=True)
     ]
-    return Result(
-        [check],
-        [
-            Panel(
-                "The pull on a neglected arm",
-                "chance of the better arm",
-                "gradient in its logit",
-                pulls,
-            ),
-            Panel(
-                "The time to recover",
-                "first chance of the better arm",
-                "steps until it has two thirds",
-                escapes,
-            ),
-        ],
-    )
+    panels = [
+        Panel(
+            "The pull on a neglected arm",
+            "chance of the better arm",
+            "gradient in its logit",
+            pulls,
+        ),
+        Panel(
+            "The time to recover",
+            "first chance of the better arm",
+            "steps until it has two thirds",
+            escapes,
+        ),
+    ]
+    return Result([check], panels)

@@ -13,7 +13,8 @@ from pgcore.mdp.examples import chain
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array, as_count, as_generator, as_number
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem
+from pgcore.theorems.hypotheses import BUDGET, affordable_steps, require, theorem
+from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.result import Curve, Panel, Result
 from pgcore.theorems.tabular.chain_algebra import (
     chain_policy,
@@ -21,7 +22,7 @@ from pgcore.theorems.tabular.chain_algebra import (
     precise_derivative,
     scaled_derivatives,
 )
-from pgcore.theorems.tabular.tracing import BUDGET, steps_needed
+from pgcore.theorems.tabular.tracing import steps_needed
 
 __all__ = ["chain_methods", "chain_mismatch", "chain_resolvent", "vanishing_gradients"]
 
@@ -83,21 +84,17 @@ def vanishing_gradients(
     )
     curves = [Curve(name, H, row, "marked") for name, row in zip(_DERIVATIVES, logs, strict=True)]
     panels = [
-        Panel(
+        linear_panel(
             "Proposition 4.1: the derivatives vanish",
             "chain length H",
             "log₁₀ of the size",
             [*curves, Curve("3^(−H/4)", H, _log_bound(H), "bound")],
-            "linear",
-            "linear",
         ),
-        Panel(
+        linear_panel(
             "Yet the gap grows",
             "chain length H",
             "V*(s₀) − V(s₀)",
             [Curve("gap", H, gaps, "marked"), Curve("promised at least", H, least_gap, "bound")],
-            "linear",
-            "linear",
         ),
     ]
     return Result(checks, panels, values={"lengths": H, "log10_norms": logs})
@@ -183,18 +180,14 @@ def chain_resolvent(*, length: int = 12, p: float = 0.25, seed: int = 0) -> Resu
         Curve("M[0, b]", states, M[0, :-1], "marked"),
         Curve("h α^(b−1), smallest α", states, h * low ** (states - 1.0), "bound"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "Lemma B.1: visits decay along the chain",
-                "state b",
-                "discounted visits from state 0",
-                curves,
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "Lemma B.1: visits decay along the chain",
+        "state b",
+        "discounted visits from state 0",
+        curves,
+        xscale="linear",
     )
+    return Result(checks, [panel])
 
 
 def start_mismatch(length: int, p: float) -> float:
@@ -219,18 +212,14 @@ def chain_mismatch(
         Curve("at least 3^H/(8(H+1))", H, least, "bound"),
         Curve("D for a uniform μ", H, uniform, "marked"),
     ]
-    return Result(
-        [MISMATCH.bound("‖d*/d‖ is at least 3^H/(8(H+1))", least, measured)],
-        [
-            Panel(
-                "Remark 4.2: the mismatch explodes",
-                "chain length H",
-                "coefficient",
-                curves,
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "Remark 4.2: the mismatch explodes",
+        "chain length H",
+        "coefficient",
+        curves,
+        xscale="linear",
     )
+    return Result([MISMATCH.bound("‖d*/d‖ is at least 3^H/(8(H+1))", least, measured)], [panel])
 
 
 @theorem(MISMATCH, "a uniform μ speeds up softmax ascent", "evidence")
@@ -270,8 +259,7 @@ def chain_methods(*, length: int = 8, budget: int = 2 * BUDGET) -> Result:
             "iteration t + 1",
             "V(s₀) / V*(s₀)",
             [Curve(run.label, run.iterations + 1, run.value / best) for run in group],
-            "log",
-            "linear",
+            yscale="linear",
         )
         for start, group in runs.items()
     ]

@@ -8,18 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgcore.gradient.run import Run
-from pgcore.mdp.evaluation import gap, mismatch
+from pgcore.mdp.evaluation import mismatch
 from pgcore.mdp.examples import nonconcave
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import as_count
-from pgcore.theorems.hypotheses import affordable_steps
+from pgcore.theorems.hypotheses import (
+    BUDGET,
+    affordable_steps,
+    limit_reached,
+    starting_gap,
+    value_range,
+)
+from pgcore.theorems.panels import GAP, linear_panel
 from pgcore.theorems.result import Curve, Field, Panel, Result
+from pgcore.theorems.tabular.bounds import npg_bound, projected_bound
 from pgcore.theorems.tabular.npg import RATE as NPG_RATE
-from pgcore.theorems.tabular.npg import npg_bound
-from pgcore.theorems.tabular.projected import projected_bound
 from pgcore.theorems.tabular.rates import METHODS, TABLE
 from pgcore.theorems.tabular.setting import two_choice_policy, value_surface
-from pgcore.theorems.tabular.tracing import BUDGET, GAP, limit_reached, value_range
 
 __all__ = ["four_paths", "method_comparison"]
 
@@ -44,7 +49,7 @@ def method_comparison(
         for label, method in METHODS.items()
         if label != "log barrier" or math.isfinite(coefficient)
     }
-    floor = 1e-6 * gap(mdp, mdp.uniform_policy())
+    floor = 1e-6 * starting_gap(mdp)
 
     def curve(run: Run, label: str, group: str) -> Curve:
         shown = np.append(True, run.gap[:-1] > floor)
@@ -65,9 +70,8 @@ def method_comparison(
         Curve("Theorem 5.3", t + 1, promised, "bound", "NPG"),
     ]
     check = NPG_RATE.bound("gap after t steps", natural.gap[1:], promised, trivial=value_range(mdp))
-    return Result(
-        [check], [Panel("Measured (solid) and promised (dashed)", "iteration t + 1", GAP, curves)]
-    )
+    panel = Panel("Measured (solid) and promised (dashed)", "iteration t + 1", GAP, curves)
+    return Result([check], [panel])
 
 
 def four_paths(
@@ -88,22 +92,19 @@ def four_paths(
     chances = np.linspace(0, 1, 25)
     paths = [Curve(run.label, *np.asarray(run.policies)[:, [0, 1], [1, 0]].T) for run in runs]
     panels = [
-        Panel(
+        linear_panel(
             "Four paths up one hill",
             "chance of the right first choice",
             "chance of the right second choice",
             paths,
-            "linear",
-            "linear",
-            Field("V(s₁)", chances, chances, value_surface(mdp, chances)),
+            field=Field("V(s₁)", chances, chances, value_surface(mdp, chances)),
         ),
         Panel(
             "And how long they take",
             "iteration t + 1",
             "V(s₁) / V*(s₁)",
             [Curve(run.label, run.iterations + 1, run.value / gamma) for run in runs],
-            "log",
-            "linear",
+            yscale="linear",
         ),
     ]
     name = "all four methods come within 1% of the optimum"

@@ -16,26 +16,17 @@ from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import EPSILON, Array, as_number
 from pgcore.numerics.simplex import softmax
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
+from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise, value_range
+from pgcore.theorems.instances import separate_states
+from pgcore.theorems.panels import against_diagonal, rate_panel
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import (
-    against_diagonal,
-    random_logits,
-    rate_panel,
-    separate_states,
-    trace,
-    value_range,
-)
+from pgcore.theorems.tabular.bounds import npg_bound
+from pgcore.theorems.tabular.tracing import random_logits, trace
 
-__all__ = ["npg_bound", "npg_closed_form", "npg_rate"]
+__all__ = ["npg_closed_form", "npg_rate"]
 
 CLOSED_FORM, IMPROVEMENT, RATE = map(agarwal, ("Lemma 5.1", "Lemma 5.2", "Theorem 5.3"))
 _MAX_PAIRS = 1000
-
-
-def npg_bound(mdp: MDP, eta: float, t: ArrayLike) -> Array:
-    """Theorem 5.3's bound on the gap after ``t`` steps: ``log A / (eta t) + h^2 / t``."""
-    return (math.log(mdp.n_actions) / eta + mdp.horizon**2 * mdp.span) / np.asarray(t, float)
 
 
 def _start_far_from_uniform() -> Check:

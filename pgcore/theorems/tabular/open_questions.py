@@ -15,13 +15,20 @@ from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array, as_count
 from pgcore.numerics.simplex import softmax
 from pgcore.theorems.checks import agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem
+from pgcore.theorems.hypotheses import (
+    BUDGET,
+    affordable_steps,
+    limit_reached,
+    require,
+    theorem,
+    value_range,
+)
+from pgcore.theorems.panels import GAP
 from pgcore.theorems.result import Curve, Panel, Result
 from pgcore.theorems.tabular.barrier import ENTROPY
+from pgcore.theorems.tabular.bounds import npg_bound
 from pgcore.theorems.tabular.npg import RATE as NPG_RATE
-from pgcore.theorems.tabular.npg import npg_bound
 from pgcore.theorems.tabular.softmax import CONVERGENCE
-from pgcore.theorems.tabular.tracing import BUDGET, GAP, limit_reached, value_range
 
 __all__ = [
     "npg_growing_steps",
@@ -90,13 +97,13 @@ def softmax_without_coverage(
         for A, run in zip(counts, narrow, strict=True)
     ]
     panels = [
-        Panel("With μ = state 0, the plateau ends", "iteration t + 1", GAP, gaps, "log", "linear"),
+        Panel("With μ = state 0, the plateau ends", "iteration t + 1", GAP, gaps, yscale="linear"),
         Panel(
             "But ever later",
             "actions A",
             "steps to a gap of 0.025",
             _time_curves(counts, runs, targets),
-            "linear",
+            xscale="linear",
         ),
     ]
     return Result([check], panels)
@@ -123,18 +130,14 @@ def softmax_chain_time(
         *_time_curves(H, runs, targets),
         Curve("proportional to 3^H", H, 3.0 ** (H - 3) / eta, "guide"),
     ]
-    return Result(
-        [check],
-        [
-            Panel(
-                "Softmax ascent on the chain",
-                "chain length H",
-                "steps to half the optimal value",
-                curves,
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "Softmax ascent on the chain",
+        "chain length H",
+        "steps to half the optimal value",
+        curves,
+        xscale="linear",
     )
+    return Result([check], [panel])
 
 
 def regularizer_bias() -> Result:
@@ -198,6 +201,5 @@ def npg_growing_steps(mdp: MDP, *, steps: int = 60) -> Result:
         for label, each in runs.items()
     ]
     curves.append(Curve("γ^t × the first gap", t, run.gap[0] * mdp.gamma**t, "guide"))
-    return Result(
-        [check], [Panel("NPG with growing steps", "iteration t", GAP, curves, "linear")], run
-    )
+    panel = Panel("NPG with growing steps", "iteration t", GAP, curves, xscale="linear")
+    return Result([check], [panel], run)

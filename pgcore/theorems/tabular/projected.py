@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from pgcore.gradient.constants import direct_smoothness
 from pgcore.gradient.derivatives import direct_gradient
 from pgcore.gradient.methods import projected_pg
 from pgcore.mdp.evaluation import density_ratio, gap, optimal_visitation, visitation
@@ -16,41 +15,25 @@ from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import EPSILON, Array
 from pgcore.numerics.simplex import project_simplex, softmax
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
-from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.tracing import (
+from pgcore.theorems.hypotheses import (
     BUDGET,
-    Trace,
-    against_diagonal,
+    affordable_steps,
     finite_mismatch,
-    random_logits,
-    rate_panel,
-    trace,
+    require,
+    theorem,
+    value_noise,
     value_range,
 )
+from pgcore.theorems.panels import against_diagonal, rate_panel
+from pgcore.theorems.result import Curve, Panel, Result
+from pgcore.theorems.tabular.bounds import projected_bound, stationarity_bound
+from pgcore.theorems.tabular.tracing import Trace, random_logits, trace
 
-__all__ = ["gradient_domination", "projected_bound", "projected_rate", "projected_stationarity"]
+__all__ = ["gradient_domination", "projected_rate", "projected_stationarity"]
 
 DOMINATION, RATE = agarwal("Lemma 4.1"), agarwal("Theorem 4.1")
 STATIONARY, MAPPING = agarwal("Definition B.1"), agarwal("Proposition B.1")
 NEEDS_DISCOUNT = "the step size (1 − γ)³/(2γA) is undefined at γ = 0"
-
-
-def projected_bound(mdp: MDP, mismatch: float, t: ArrayLike) -> Array:
-    """Theorem 4.1, solved for the best gap up to step ``t``: ``8 sqrt(gamma S A / t) D h^3``."""
-    size = mdp.gamma * mdp.n_states * mdp.n_actions
-    return 8 * np.sqrt(size / np.asarray(t, float)) * mismatch * mdp.horizon**3 * mdp.span
-
-
-def stationarity_bound(mdp: MDP, eta: float, mapping_norm: ArrayLike) -> Array:
-    """Proposition B.1 and Theorem E.2: ``(1 + eta beta) ||G||``."""
-    return (1 + eta * direct_smoothness(mdp)) * np.asarray(mapping_norm)
-
-
-def mapping_bound(mdp: MDP, first_policy: Array, mu: ArrayLike | None, t: ArrayLike) -> Array:
-    """Theorem E.1's bound on the smallest ``||G||`` before step ``t``."""
-    headroom = gap(mdp.replace(rho=mdp.as_start(mu)), first_policy)
-    return np.sqrt(2 * direct_smoothness(mdp) * headroom / np.asarray(t, float))
 
 
 def feasible_gradient(mdp: MDP, policy: Array, mu: ArrayLike | None) -> Array:

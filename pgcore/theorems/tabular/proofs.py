@@ -10,18 +10,34 @@ from numpy.typing import ArrayLike
 from pgcore.gradient.constants import softmax_smoothness
 from pgcore.gradient.methods import log_barrier_pg, npg, projected_pg
 from pgcore.gradient.run import Run
-from pgcore.mdp.evaluation import gap, optimal_visitation
+from pgcore.mdp.evaluation import optimal_visitation
 from pgcore.mdp.model import MDP
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import EPSILON, Array, as_count
 from pgcore.numerics.simplex import softmax
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
+from pgcore.theorems.hypotheses import (
+    BUDGET,
+    affordable_steps,
+    finite_mismatch,
+    require,
+    starting_gap,
+    theorem,
+    value_noise,
+)
 from pgcore.theorems.ladder import ladder
 from pgcore.theorems.result import Result
 from pgcore.theorems.tabular import barrier, projected
+from pgcore.theorems.tabular.bounds import (
+    barrier_iterations,
+    mapping_bound,
+    npg_bound,
+    projected_bound,
+    stationarity_bound,
+    stationary_slope,
+)
 from pgcore.theorems.tabular.npg import RATE as NPG_RATE
-from pgcore.theorems.tabular.npg import divergence, npg_bound
-from pgcore.theorems.tabular.tracing import BUDGET, finite_mismatch, steps_at
+from pgcore.theorems.tabular.npg import divergence
+from pgcore.theorems.tabular.tracing import steps_at
 
 __all__ = ["barrier_proof_steps", "npg_proof_steps", "projected_proof_steps"]
 
@@ -32,7 +48,7 @@ def _every_step(
     method: Callable[..., Any], mdp: MDP, steps: int | None, most: int, **options: Any
 ) -> tuple[Run, Array]:
     """A run that keeps every iterate; by default it stops once a tenth of the gap is left."""
-    first_gap = gap(mdp, np.full(mdp.shape, 1 / mdp.n_actions))
+    first_gap = starting_gap(mdp)
     require(first_gap > 100 * value_noise(mdp), "the uniform policy is already optimal")
     if steps is None:
         most = max(2, min(affordable_steps(mdp, most), 5_000_000 // mdp.r.size))
@@ -77,7 +93,7 @@ def projected_proof_steps(
     loose, diameter = mdp.horizon * coefficient, 2 * math.sqrt(mdp.n_states)
 
     def through_mapping(norm: ArrayLike) -> float:
-        return loose * diameter * float(projected.stationarity_bound(mdp, run.eta, norm))
+        return loose * diameter * float(stationarity_bound(mdp, run.eta, norm))
 
     rungs = {
         "measured best gap": run.gap.min(),
@@ -88,9 +104,9 @@ def projected_proof_steps(
         * projected.stationarity(policy, projected.feasible_gradient(mdp, policy, mu)),
         "Proposition B.1": through_mapping(lengths.min() / run.eta),
         "Theorem E.1 bounds the shortest step": through_mapping(
-            projected.mapping_bound(mdp, policies[0], mu, run.steps)
+            mapping_bound(mdp, policies[0], mu, run.steps)
         ),
-        "the first gap is at most h": float(projected.projected_bound(mdp, coefficient, run.steps)),
+        "the first gap is at most h": float(projected_bound(mdp, coefficient, run.steps)),
     }
     return ladder(projected.RATE, rungs, noise=value_noise(mdp), run=run)
 
@@ -101,7 +117,7 @@ def barrier_proof_steps(
 ) -> Result:
     """Corollary 5.1's proof, in steps. The second rung is read off a grid, to within 4%."""
     epsilon, coefficient, lam = barrier.corollary_settings(mdp, epsilon, mu)
-    steps, threshold = affordable_steps(mdp, budget), barrier.stationary_slope(mdp, lam)
+    steps, threshold = affordable_steps(mdp, budget), stationary_slope(mdp, lam)
     run = log_barrier_pg(mdp, lam=lam, mu=mu, steps=steps, tol=epsilon)
     require(run.gap[-1] <= epsilon, f"reaching ε needs more than {steps:,} steps")
     theta, settled = run.theta, run.steps
@@ -120,6 +136,6 @@ def barrier_proof_steps(
         "Theorem 5.2 waits for a small gradient": settled,
         "each step gains only ‖∇L‖²/(2β)": per_unit * float(headroom),
         "the first gap is at most h": per_unit * mdp.horizon * mdp.span,
-        "β is at most 10h³": barrier.barrier_iterations(mdp, epsilon, coefficient),
+        "β is at most 10h³": barrier_iterations(mdp, epsilon, coefficient),
     }
     return ladder(barrier.RATE, rungs, run=run)

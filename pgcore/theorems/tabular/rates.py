@@ -16,13 +16,13 @@ from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, as_number
 from pgcore.numerics.simplex import softmax
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem
+from pgcore.theorems.hypotheses import BUDGET, affordable_steps, require, theorem
+from pgcore.theorems.instances import separate_states
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.barrier import barrier_iterations
+from pgcore.theorems.tabular.bounds import barrier_iterations, npg_bound, projected_bound
 from pgcore.theorems.tabular.npg import RATE as NPG_RATE
-from pgcore.theorems.tabular.npg import natural_direction, npg_bound
-from pgcore.theorems.tabular.projected import projected_bound
-from pgcore.theorems.tabular.tracing import BUDGET, separate_states, steps_needed
+from pgcore.theorems.tabular.npg import natural_direction
+from pgcore.theorems.tabular.tracing import steps_needed
 
 __all__ = ["iteration_counts", "npg_dimension_free", "table_one"]
 

@@ -13,9 +13,10 @@ from pgcore.mdp.validation import action_average
 from pgcore.numerics.inputs import Array, as_generator
 from pgcore.numerics.simplex import softmax
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import require, theorem, value_noise
+from pgcore.theorems.hypotheses import finite_mismatch, require, theorem, value_noise
+from pgcore.theorems.panels import against_diagonal, linear_panel
 from pgcore.theorems.result import Curve, Field, Panel, Result
-from pgcore.theorems.tabular.tracing import against_diagonal, finite_mismatch, random_logits
+from pgcore.theorems.tabular.tracing import random_logits
 
 __all__ = ["gradient_forms", "mismatch_coefficient", "nonconcavity", "performance_difference"]
 
@@ -60,14 +61,12 @@ def nonconcavity(*, gamma: float = 0.9) -> Result:
     )
 
     def panel(title: str, unit: str, axis: Array, values: Array, chord: ArrayLike) -> Panel:
-        return Panel(
+        return linear_panel(
             title,
             f"{unit} of the right first choice",
             f"{unit} of the right second choice",
             [Curve("the two policies and their midpoint", chord, chord, "marked")],
-            "linear",
-            "linear",
-            Field("V(s₁)", axis, axis, values),
+            field=Field("V(s₁)", axis, axis, values),
         )
 
     odds = math.log(3)
@@ -249,7 +248,7 @@ def mismatch_coefficient(mdp: MDP, *, mu: ArrayLike | None = None) -> Result:
     ]
     shown = np.sort(np.argsort(-optimal.round(12), kind="stable")[:_NAMED_STATES])
     names = [str(mdp.states[s]) for s in shown]
-    panel = Panel(
+    panel = linear_panel(
         "Definition 3.1: D is the largest ratio",
         "state" if mdp.n_states <= _NAMED_STATES else f"the {_NAMED_STATES} most visited states",
         "probability",
@@ -257,7 +256,5 @@ def mismatch_coefficient(mdp: MDP, *, mu: ArrayLike | None = None) -> Result:
             Curve("d*, the optimal policy's visitation", names, optimal[shown], "points"),
             Curve("μ", names, start[shown], "points"),
         ],
-        "linear",
-        "linear",
     )
     return Result(checks, [panel], values={"mismatch": coefficient})

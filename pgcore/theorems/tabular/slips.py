@@ -9,8 +9,10 @@ from pgcore.gradient.derivatives import resolvent, softmax_hessian
 from pgcore.gradient.methods import log_barrier_pg, projected_pg
 from pgcore.mdp.examples import bandit, chain
 from pgcore.numerics.inputs import as_number
-from pgcore.theorems.result import Curve, Panel, Result
+from pgcore.theorems.panels import linear_panel
+from pgcore.theorems.result import Curve, Result
 from pgcore.theorems.tabular import barrier, projected
+from pgcore.theorems.tabular.bounds import projected_bound, stationarity_bound, stationary_slope
 from pgcore.theorems.tabular.chain import ENTRIES, MISMATCH, decay_range, start_mismatch
 from pgcore.theorems.tabular.chain_algebra import chain_policy
 from pgcore.theorems.tabular.smoothness import curvature
@@ -29,7 +31,7 @@ def slip_last_iterate() -> Result:
     """Theorem 4.1 needs its minimum to include step ``T``: over ``t < T`` it fails at ``T = 1``."""
     mdp = bandit(rewards=[1, 0], gamma=0.001)
     run = projected_pg(mdp, steps=1, init=[[0, 1]])
-    promised = float(projected.projected_bound(mdp, 1, 1))
+    promised = float(projected_bound(mdp, 1, 1))
     return Result(
         [
             projected.RATE.control("over t < T, it fails at T = 1", run.gap[0], promised),
@@ -42,9 +44,7 @@ def slip_feasible_directions() -> Result:
     """Proposition B.1 needs directions that are feasible at the new policy, not at the old one."""
     mdp, old = bandit(rewards=[1, 0], gamma=0.001), np.array([[0.5, 0.5]])
     run = projected_pg(mdp, steps=1, init=old)
-    promised = float(
-        projected.stationarity_bound(mdp, run.eta, np.linalg.norm(run.theta - old) / run.eta)
-    )
+    promised = float(stationarity_bound(mdp, run.eta, np.linalg.norm(run.theta - old) / run.eta))
     gradient = projected.feasible_gradient(mdp, run.theta, None)
     return Result(
         [
@@ -87,6 +87,9 @@ def slip_chain_mismatch(*, p: float = 0.24) -> Result:
         Curve("‖d*/d‖ ÷ 4^H", H, logs - H * math.log10(4), "marked"),
         Curve("‖d*/d‖ ÷ 3^H", H, logs - H * math.log10(3), "marked"),
     ]
+    panel = linear_panel(
+        f"Remark 4.2 at p = {p:g}", "chain length H", "log₁₀ of the quotient", curves
+    )
     return Result(
         [
             MISMATCH.control(
@@ -104,16 +107,7 @@ def slip_chain_mismatch(*, p: float = 0.24) -> Result:
                 reason="a limit, seen at H = 500",
             ),
         ],
-        [
-            Panel(
-                f"Remark 4.2 at p = {p:g}",
-                "chain length H",
-                "log₁₀ of the quotient",
-                curves,
-                "linear",
-                "linear",
-            )
-        ],
+        [panel],
     )
 
 
@@ -146,7 +140,7 @@ def slip_barrier_start() -> Result:
     lam = barrier_weight(mdp, epsilon, 1)
     stuck, steps = barrier.far_start(eta=1 / _printed_smoothness(mdp.gamma, lam))
     headroom = mdp.horizon - barrier.barrier_objective(mdp, start, None, lam)[0]
-    repaired = 2 * softmax_smoothness(mdp, lam) * headroom / barrier.stationary_slope(mdp, lam) ** 2
+    repaired = 2 * softmax_smoothness(mdp, lam) * headroom / stationary_slope(mdp, lam) ** 2
     run = log_barrier_pg(mdp, lam=lam, steps=math.ceil(repaired), init_logits=start, tol=epsilon)
     return Result(
         [

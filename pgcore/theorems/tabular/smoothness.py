@@ -10,16 +10,11 @@ from pgcore.numerics.inputs import Array, as_generator, as_number
 from pgcore.numerics.simplex import softmax
 from pgcore.regularizers import Simplex
 from pgcore.theorems.checks import agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
+from pgcore.theorems.hypotheses import BUDGET, affordable_steps, require, theorem, value_noise
 from pgcore.theorems.result import Curve, Panel, Result
-from pgcore.theorems.tabular.projected import (
-    feasible_gradient,
-    mapping_bound,
-    mapping_norms,
-    stationarity_bound,
-    trace_projected,
-)
-from pgcore.theorems.tabular.tracing import BUDGET, random_logits
+from pgcore.theorems.tabular.bounds import mapping_bound, stationarity_bound
+from pgcore.theorems.tabular.projected import feasible_gradient, mapping_norms, trace_projected
+from pgcore.theorems.tabular.tracing import random_logits
 
 __all__ = ["projected_ascent_facts", "smoothness"]
 
@@ -82,17 +77,13 @@ def smoothness(mdp: MDP, *, lam: float = 0.1, seed: int = 0) -> Result:
         Curve("softmax with barrier", spread, barrier, "points", "softmax"),
         Curve("8h³ + 2λ/S", ends, softmax_smoothness(mdp, lam), "bound", "softmax"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "Lemmas D.3 and D.4: real curvature",
-                "largest logit of the random policy",
-                "norm of the Hessian",
-                curves,
-            )
-        ],
+    panel = Panel(
+        "Lemmas D.3 and D.4: real curvature",
+        "largest logit of the random policy",
+        "norm of the Hessian",
+        curves,
     )
+    return Result(checks, [panel])
 
 
 @theorem(ASCENT, "the smallest ‖G‖ before step t")
@@ -127,8 +118,5 @@ def projected_ascent_facts(mdp: MDP, *, steps: int | None = None) -> Result:
         Curve("smallest ‖G‖ so far", t, np.where(smallest > noise, smallest, np.nan)),
         Curve("√(2β (V* − V₀)/t)", t, promised, "bound"),
     ]
-    return Result(
-        checks,
-        [Panel("Theorem E.1: the gradient mapping", "iteration t", "‖G‖", curves)],
-        traced.run,
-    )
+    panel = Panel("Theorem E.1: the gradient mapping", "iteration t", "‖G‖", curves)
+    return Result(checks, [panel], traced.run)

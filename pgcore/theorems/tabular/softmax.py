@@ -11,16 +11,18 @@ from pgcore.mdp.model import MDP
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import EPSILON, as_number
 from pgcore.theorems.checks import Check, agarwal
-from pgcore.theorems.hypotheses import affordable_steps, require, theorem, value_noise
-from pgcore.theorems.result import Curve, Field, Panel, Result
-from pgcore.theorems.tabular.tracing import (
+from pgcore.theorems.hypotheses import (
     BUDGET,
-    GAP,
-    Trace,
+    affordable_steps,
     limit_reached,
-    separate_states,
-    trace,
+    require,
+    theorem,
+    value_noise,
 )
+from pgcore.theorems.instances import separate_states
+from pgcore.theorems.panels import GAP, linear_panel
+from pgcore.theorems.result import Curve, Field, Panel, Result
+from pgcore.theorems.tabular.tracing import Trace, trace
 
 __all__ = ["softmax_convergence", "softmax_staircase"]
 
@@ -112,8 +114,7 @@ def softmax_convergence(
             "iteration t + 1",
             "θ(s, a)",
             logits,
-            "log",
-            "linear",
+            yscale="linear",
         ),
     ]
     return Result(checks, panels, run, {"eta": eta})
@@ -198,14 +199,12 @@ def softmax_staircase(*, best_chance: float = 0.01, steps: int = 1_000_000) -> R
                 Curve("gap of the second-best arm", run.iterations + 1, second_best, "guide"),
             ],
         ),
-        Panel(
+        linear_panel(
             "Paths in the simplex",
             "chance of the best arm",
             "chance of the second-best arm",
             paths,
-            "linear",
-            "linear",
-            Field("value", grid, grid, values),
+            field=Field("value", grid, grid, values),
         ),
     ]
     return Result(

@@ -19,8 +19,17 @@ from pgcore.theorems.checks import agarwal
 from pgcore.theorems.result import Curve, Panel, Result
 from pgcore.theorems.search import Conjecture, Trial, worst_case
 from pgcore.theorems.tabular import barrier, projected
+from pgcore.theorems.tabular.bounds import (
+    barrier_bound,
+    barrier_iterations,
+    mapping_bound,
+    npg_bound,
+    projected_bound,
+    stationarity_bound,
+    stationary_slope,
+)
 from pgcore.theorems.tabular.npg import RATE as NPG_RATE
-from pgcore.theorems.tabular.npg import log_normalizer, npg_bound
+from pgcore.theorems.tabular.npg import log_normalizer
 from pgcore.theorems.tabular.smoothness import along_a_line, curvature, of_an_average
 
 __all__ = ["SEARCH_TARGETS", "npg_tightness", "npg_tightness_in_horizon", "tabular_worst_case"]
@@ -35,7 +44,7 @@ def _domination(trial: Trial) -> Sides:
 
 def _projected_rate(trial: Trial) -> Sides:
     run = projected_pg(trial.mdp, steps=30, mu=trial.mu, init=trial.policy)
-    bound = projected.projected_bound(trial.mdp, mismatch(trial.mdp, trial.mu), run.iterations[1:])
+    bound = projected_bound(trial.mdp, mismatch(trial.mdp, trial.mu), run.iterations[1:])
     return np.minimum.accumulate(run.gap)[1:], bound
 
 
@@ -44,7 +53,7 @@ def _projected_step(trial: Trial) -> tuple[Array, Array, float, Array]:
     run = projected_pg(trial.mdp, steps=1, mu=trial.mu, init=trial.policy)
     norm = float(np.linalg.norm(run.theta - trial.policy)) / run.eta
     gradient = projected.feasible_gradient(trial.mdp, run.theta, trial.mu)
-    return run.theta, gradient, norm, projected.stationarity_bound(trial.mdp, run.eta, norm)
+    return run.theta, gradient, norm, stationarity_bound(trial.mdp, run.eta, norm)
 
 
 def _stationarity(trial: Trial) -> Sides:
@@ -58,7 +67,7 @@ def _normal_cone(trial: Trial) -> Sides:
 
 
 def _mapping(trial: Trial) -> Sides:
-    return _projected_step(trial)[2], projected.mapping_bound(trial.mdp, trial.policy, trial.mu, 1)
+    return _projected_step(trial)[2], mapping_bound(trial.mdp, trial.policy, trial.mu, 1)
 
 
 def _made_stationary(trial: Trial) -> Trial:
@@ -69,7 +78,7 @@ def _made_stationary(trial: Trial) -> Trial:
     """
     mdp, mu, policy, lam = trial
     direction = mdp.r - mdp.r.mean(axis=1, keepdims=True)
-    wanted = direction * barrier.stationary_slope(mdp, lam) / (np.linalg.norm(direction) + 1e-12)
+    wanted = direction * stationary_slope(mdp, lam) / (np.linalg.norm(direction) + 1e-12)
     from_barrier = barrier.barrier_objective(mdp.replace(r=0 * mdp.r), np.log(policy), mu, lam)[1]
     advantage = (wanted - from_barrier) / (
         mdp.horizon * step_at(mdp, policy, mu).visitation[:, None] * policy
@@ -80,13 +89,13 @@ def _made_stationary(trial: Trial) -> Trial:
 
 def _barrier_stationarity(trial: Trial) -> Sides:
     mdp, mu, policy, lam = _made_stationary(trial)
-    return gap(mdp, policy), barrier.barrier_bound(mdp, lam, mismatch(mdp, mu))
+    return gap(mdp, policy), barrier_bound(mdp, lam, mismatch(mdp, mu))
 
 
 def _barrier_rate(trial: Trial) -> Sides:
     epsilon = trial.scale / (1 + trial.scale)
     run = log_barrier_pg(trial.mdp, steps=2000, mu=trial.mu, tol=epsilon, record=[])
-    return run.steps, barrier.barrier_iterations(trial.mdp, epsilon, mismatch(trial.mdp, trial.mu))
+    return run.steps, barrier_iterations(trial.mdp, epsilon, mismatch(trial.mdp, trial.mu))
 
 
 def _improvement(trial: Trial) -> Sides:
@@ -162,19 +171,10 @@ def npg_tightness_in_horizon(*, horizons: Sequence[float] = (2, 10, 100, 1000, 1
         Curve("measured, with A = 2", horizons, ratios, "marked"),
         Curve("the bound", horizons, 1, "guide"),
     ]
-    return Result(
-        [NPG_RATE.bound("the largest ratio on the cliff", ratios, 1)],
-        [
-            Panel(
-                "And as the horizon grows",
-                "horizon h",
-                "largest gap ÷ bound",
-                curves,
-                "log",
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "And as the horizon grows", "horizon h", "largest gap ÷ bound", curves, yscale="linear"
     )
+    return Result([NPG_RATE.bound("the largest ratio on the cliff", ratios, 1)], [panel])
 
 
 def npg_tightness(*, actions: Sequence[int] = (2, 3, 10, 100, 1000, 10_000, 100_000)) -> Result:
@@ -209,16 +209,11 @@ def npg_tightness(*, actions: Sequence[int] = (2, 3, 10, 100, 1000, 10_000, 100_
         Curve("W((A − 1)/e) / log A", far, limit(far), "bound"),
         Curve("the bound", far, 1, "guide"),
     ]
-    return Result(
-        checks,
-        [
-            Panel(
-                "Theorem 5.3 is sharp as A grows",
-                "actions A",
-                "largest gap ÷ bound",
-                curves,
-                "log",
-                "linear",
-            )
-        ],
+    panel = Panel(
+        "Theorem 5.3 is sharp as A grows",
+        "actions A",
+        "largest gap ÷ bound",
+        curves,
+        yscale="linear",
     )
+    return Result(checks, [panel])

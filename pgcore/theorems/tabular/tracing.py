@@ -9,17 +9,10 @@ from numpy.typing import ArrayLike
 from pgcore.gradient.derivatives import step_at
 from pgcore.gradient.rules import Step
 from pgcore.gradient.run import Run
-from pgcore.mdp.evaluation import mismatch
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, Indices, as_count, as_generator
 from pgcore.numerics.simplex import softmax
-from pgcore.theorems.checks import Check, Claim
 from pgcore.theorems.hypotheses import affordable_steps, require
-from pgcore.theorems.result import Curve, Panel
-
-#: The default work of one run, in steps on a five-state MDP.
-BUDGET = 2_000_000
-GAP = "gap V*(ρ) − V(ρ)"
 
 
 class Trace(NamedTuple):
@@ -65,50 +58,6 @@ def random_logits(mdp: MDP, count: int, seed: int) -> Array:
     return scales * as_generator(seed).normal(size=(len(scales), *mdp.shape))
 
 
-def finite_mismatch(mdp: MDP, mu: ArrayLike | None) -> float:
-    """The coefficient ``D``, for a result that says nothing when it is infinite."""
-    coefficient = mismatch(mdp, mu)
-    require(coefficient < 1e100, "μ misses a state that the optimal policy visits, so D = ∞")
-    return coefficient
-
-
-def value_range(mdp: MDP) -> float:
-    """The trivial bound on any gap."""
-    return mdp.horizon * mdp.span
-
-
-def limit_reached(claim: Claim, name: str, measured: float, target: float, steps: int) -> Check:
-    """Evidence for a limit. A finite run can support one but never refute it."""
-    if measured <= target:
-        return claim.evidence(name, measured, target)
-    return claim.inapplicable(name, f"needs more than {steps:,} steps", "evidence")
-
-
-def rate_panel(title: str, mdp: MDP, t: ArrayLike, *curves: Curve) -> Panel:
-    """Gaps against iterations, under the trivial bound."""
-    ceiling = Curve("trivial bound", t, value_range(mdp), "guide")
-    return Panel(title, "iteration t", GAP, [*curves, ceiling])
-
-
-def against_diagonal(
-    title: str, xlabel: str, ylabel: str, *curves: Curve, log: bool = False
-) -> Panel:
-    """Points that an identity puts on the diagonal, or an inequality beneath it."""
-    x = np.concatenate([np.ravel(curve.x) for curve in curves])
-    x = x[np.isfinite(x) & ((x > 0) | (not log))]
-    ends = [x.min(), x.max()] if x.size else []
-    scale: Any = "log" if log else "linear"
-    return Panel(
-        title, xlabel, ylabel, [*curves, Curve("equality", ends, ends, "guide")], scale, scale
-    )
-
-
 def steps_needed(run: Run, tol: float) -> int | str:
     """The steps that a run with this ``tol`` took, for a table."""
     return run.steps if run.gap[-1] <= tol else f"more than {run.steps:,}"
-
-
-def separate_states(r: ArrayLike, gamma: float) -> MDP:
-    """Each state is its own bandit, so only ``mu`` can bring visits to it. ``rho`` is state 0."""
-    S, A = np.shape(r)
-    return MDP(np.eye(S)[:, None].repeat(A, axis=1), r, gamma, np.eye(S)[0])

@@ -5,8 +5,8 @@ import pytest
 
 import pgcore as pg
 from pgcore import theorems
+from pgcore.theorems.approximation.bounds import sgd_risk
 from pgcore.theorems.approximation.instance import instance_of
-from pgcore.theorems.approximation.sample_complexity import sgd_risk
 
 GARNET = pg.load_mdp("garnet:gamma=0.5")
 SHORT = {"steps": 9}

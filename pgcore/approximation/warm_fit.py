@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgcore.gradient.policies import centre, write_policy
-from pgcore.gradient.regression import NULL, minimize_in_ball
-from pgcore.gradient.setting import Setting, pair_weight
-from pgcore.mdp.operators import DenseOperator
+from pgcore.approximation.policies import centre, write_policy
+from pgcore.approximation.regression import NULL, minimize_in_ball
+from pgcore.approximation.setting import Setting, pair_weight
+from pgcore.mdp.solvers.operators import DenseOperator
 from pgcore.numerics.extrapolation import Extrapolator
 from pgcore.numerics.inputs import Array
 from pgcore.numerics.jit import kernel, with_kernel_methods

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import pgcore as pg
-from pgcore.gradient.samplers import episodes_of
+from pgcore.approximation.samplers import episodes_of
 
 MDP = pg.load_mdp("garnet:states=3,actions=2,gamma=0.6")
 POLICY, NU = np.array([[0.9, 0.1], [0.3, 0.7], [0.5, 0.5]]), np.array([[0, 0.8], [0.2, 0], [0, 0]])

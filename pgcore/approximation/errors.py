@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.gradient.compatible import FittedRun
-from pgcore.gradient.regression import best_fit, relative_condition
-from pgcore.gradient.setting import Setting, pair_weight, second_state
+from pgcore.approximation.compatible import FittedRun
+from pgcore.approximation.regression import best_fit, relative_condition
+from pgcore.approximation.setting import Setting, pair_weight, second_state
 from pgcore.mdp.evaluation import density_ratio, visitation
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import Array, Indices
 

@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from pgcore.mdp.evaluator import Evaluator
-from pgcore.mdp.large import LargeEvaluator
 from pgcore.mdp.model import MDP, once_per_mdp
-from pgcore.mdp.operators import DenseOperator, SparseOperator
-from pgcore.mdp.system import MAX_FACTORED
-from pgcore.mdp.warm import WarmEvaluator
+from pgcore.mdp.solvers.evaluator import Evaluator
+from pgcore.mdp.solvers.large import LargeEvaluator
+from pgcore.mdp.solvers.operators import DenseOperator, SparseOperator
+from pgcore.mdp.solvers.system import MAX_FACTORED
+from pgcore.mdp.solvers.warm import WarmEvaluator
 from pgcore.numerics.elimination import DenseLU, plan_sparse
 from pgcore.numerics.inputs import Array, read_only
 

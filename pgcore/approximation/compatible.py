@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.gradient.critics import Critic, least_squares_critic, sgd_critic
-from pgcore.gradient.fitters import Fitter, Fitting, SimulatedFitter, policy_function
-from pgcore.gradient.policies import FeatureMap, PolicyClass
-from pgcore.gradient.regression import in_row_span
+from pgcore.approximation.critics import Critic, least_squares_critic, sgd_critic
+from pgcore.approximation.fitters import Fitter, Fitting, SimulatedFitter, policy_function
+from pgcore.approximation.policies import FeatureMap, PolicyClass
+from pgcore.approximation.regression import in_row_span
+from pgcore.approximation.samplers import Simulator
+from pgcore.approximation.setting import Setting, second_state
+from pgcore.approximation.warm_fit import WarmFit
 from pgcore.gradient.run import Run
-from pgcore.gradient.samplers import Simulator
 from pgcore.gradient.scoring import Scoring, accurate_gap
-from pgcore.gradient.setting import Setting, second_state
-from pgcore.gradient.warm_fit import WarmFit
 from pgcore.mdp.model import MDP
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array, Indices, as_callable, as_count, as_number, limit_dense
 from pgcore.numerics.jit import formula, interpreted, is_compiled, kernel
 from pgcore.numerics.pacing import chunks, recorded_iterations

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from pgcore.mdp.examples import DEFAULT_GAMMA
 from pgcore.mdp.model import MDP
-from pgcore.mdp.table import Table, read_table
+from pgcore.mdp.readers.table import Table, read_table
 from pgcore.numerics.inputs import MAX_DENSE_ENTRIES, SUM_TOLERANCE, Indices, TooLarge, limit_dense
 
 #: A short file can name many states and many actions, and every pair takes memory.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from pgcore.gradient.policies import (
+from pgcore.approximation.policies import (
     LogLinear,
     NeuralPolicy,
     PolicyClass,
@@ -16,8 +16,8 @@ from pgcore.gradient.policies import (
     longest_row,
     normalize,
 )
-from pgcore.gradient.regression import Table
-from pgcore.gradient.samplers import as_restarts
+from pgcore.approximation.regression import Table
+from pgcore.approximation.samplers import as_restarts
 from pgcore.mdp.evaluation import visitation
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.validation import action_average

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from pgcore.mdp.sweeps import Rows, downstream_first, gather, pick, sweep
+from pgcore.mdp.solvers.sweeps import Rows, downstream_first, gather, pick, sweep
 from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge, read_only
 from pgcore.numerics.vectors import add_multiple, dot
 

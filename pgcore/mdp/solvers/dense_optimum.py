@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgcore.mdp.operators import DenseOperator
+from pgcore.mdp.solvers.operators import DenseOperator
 from pgcore.numerics.elimination import DenseLU
 from pgcore.numerics.inputs import EPSILON, Array, Indices
 from pgcore.numerics.jit import interpreted, kernel

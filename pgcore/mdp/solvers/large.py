@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from pgcore.mdp.model import MDP
-from pgcore.mdp.system import ACCEPTED, System, csr_parts
+from pgcore.mdp.solvers.system import ACCEPTED, System, csr_parts
 from pgcore.mdp.validation import action_average
 from pgcore.numerics.inputs import Array, TooLarge, read_only
 

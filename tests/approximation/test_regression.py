@@ -3,7 +3,7 @@ import pytest
 from scipy import linalg, optimize, sparse
 
 import pgcore as pg
-from pgcore.gradient.regression import best_fit, relative_condition
+from pgcore.approximation.regression import best_fit, relative_condition
 
 
 def data(rows, columns, rank, seed=0):

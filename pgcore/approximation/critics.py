@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from pgcore.gradient.policies import longest_row
-from pgcore.gradient.regression import Table, best_fit
+from pgcore.approximation.policies import longest_row
+from pgcore.approximation.regression import Table, best_fit
 from pgcore.numerics.inputs import Array, Indices, as_number, limit_dense
 from pgcore.numerics.jit import formula, kernel
 from pgcore.numerics.vectors import add_multiple, dot

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pgcore.gradient.critics import Block, Critic, Regression, descend, sgd_critic, sgd_step
-from pgcore.gradient.policies import PolicyClass, as_policy_class, centre, write_policy
-from pgcore.gradient.regression import Table
-from pgcore.gradient.samplers import Episodes, episodes_of
-from pgcore.gradient.setting import Setting, initial_smoothness, initial_theta, pair_weight
+from pgcore.approximation.critics import Block, Critic, Regression, descend, sgd_critic, sgd_step
+from pgcore.approximation.policies import PolicyClass, as_policy_class, centre, write_policy
+from pgcore.approximation.regression import Table
+from pgcore.approximation.samplers import Episodes, episodes_of
+from pgcore.approximation.setting import Setting, initial_smoothness, initial_theta, pair_weight
 from pgcore.mdp.model import MDP
 from pgcore.numerics.inputs import Array, as_array
 from pgcore.numerics.jit import kernel

@@ -8,12 +8,12 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.gradient.regression import best_fit
+from pgcore.approximation.regression import best_fit
+from pgcore.approximation.setting import Setting
 from pgcore.gradient.run import Run
-from pgcore.gradient.setting import Setting
 from pgcore.mdp.evaluation import density_ratio, gap
 from pgcore.mdp.model import MDP, as_mdp
-from pgcore.mdp.planning import evaluator_for
+from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array, as_count, as_number, limit_dense
 from pgcore.numerics.pacing import chunks, recorded_iterations
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr
 from scipy.optimize import linprog
 
-from pgcore.gradient.policies import as_features
+from pgcore.approximation.policies import as_features
 from pgcore.numerics.inputs import Array, as_number, limit_dense
 
 __all__ = ["optimal_design"]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgcore.mdp.evaluator import Evaluator, average
-from pgcore.mdp.operators import DenseOperator
+from pgcore.mdp.solvers.evaluator import Evaluator, average
+from pgcore.mdp.solvers.operators import DenseOperator
 from pgcore.numerics.extrapolation import Extrapolator
 from pgcore.numerics.inputs import EPSILON, Array, read_only
 from pgcore.numerics.jit import kernel, with_kernel_methods

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from pgcore.mdp.sweeps import improve, pick
-from pgcore.mdp.system import MAX_FACTORED, ROUNDING, System, csr_parts
+from pgcore.mdp.solvers.sweeps import improve, pick
+from pgcore.mdp.solvers.system import MAX_FACTORED, ROUNDING, System, csr_parts
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel
 

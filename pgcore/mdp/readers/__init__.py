@@ -1,0 +1,1 @@
+"""MDPs from outside: CSV and npz files, and Gymnasium."""

@@ -1,0 +1,1 @@
+"""The compiled linear algebra behind ``evaluate``, ``solve`` and the loops; see ``planning``."""
