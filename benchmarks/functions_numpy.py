@@ -141,7 +141,7 @@ def fit_and_improve(method, mdp, x, radius, steps):
     policy, fitted, root = mdp.uniform_policy(), np.zeros(mdp.shape), np.ones(mdp.r.size)
     eta = steps**-0.5 if "conservative" in method else 1
     for _ in range(steps):
-        v, q, visits = values_and_visits(mdp, policy)
+        _, q, visits = values_and_visits(mdp, policy)
         if eta < 1:
             root = np.sqrt(visits).repeat(mdp.n_actions)
         y = back_up(mdp, fitted.max(axis=1)) if "value" in method else q
@@ -151,7 +151,7 @@ def fit_and_improve(method, mdp, x, radius, steps):
 
 
 def sampler(mdp, policy, count, *, advantage):
-    """Algorithms 1 and 3, with all the walks stepped together by inverting distribution functions."""
+    """Algorithms 1 and 3, with all the walks stepped together by inverse transforms."""
     (S, A), rewards = mdp.shape, mdp.r.ravel()
     moves, choices = (table.cumsum() for table in (mdp.transitions, policy))
     rng = np.random.default_rng(0)

@@ -1,5 +1,6 @@
-"""What a reader waits for at each interface, as whole processes with the kernels cached."""
+"""What a reader waits for at each command, as whole processes, on first use and afterwards."""
 
+import os
 import subprocess
 import sys
 import time
@@ -7,26 +8,49 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 PGCORE = str(Path(sys.executable).with_name("pgcore"))
-FIRST_RESULT = "import pgcore as pg; pg.npg(pg.load_mdp('garnet'))"
-COMMANDS = {
-    "`pgcore --help`": [PGCORE, "--help"],
-    "`pgcore list`": [PGCORE, "list"],
-    "Python, from its start to a first `pg.npg`": [sys.executable, "-c", FIRST_RESULT],
-    "`pgcore check riverswim`": [PGCORE, "check", "riverswim"],
-    "`pgcore check gym:Taxi-v4`": [PGCORE, "check", "gym:Taxi-v4"],
-    "`pgcore run npg`": [PGCORE, "run", "npg"],
+SCRIPTS = {
+    "`npg`": "pg.npg(pg.load_mdp('garnet'))",
+    "`q_npg`": "pg.q_npg(*pg.features.linear_mdp(), radius=4)",
+    "`page`": "pg.page(*pg.problems.example(), batch=100, small_batch=10)",
 }
+COMMANDS = [
+    "--help",
+    "list",
+    "check riverswim",
+    "check gym:Taxi-v4",
+    "check garnet:states=100000",
+    "run npg",
+    "sweep npg --grid seed=0,1,2,3 --jobs 1",
+    "sweep npg --grid seed=0,1,2,3",
+    "build",
+]
 
 
-def seconds(command):
+def seconds(command, cache):
     with TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return time.perf_counter() - start
+        start, variables = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+        subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
+        return f"{float(f'{time.perf_counter() - start:.2g}'):g}"
+
+
+def main():
+    print("\n### Commands\n\n| Command | First use, s | Afterwards, s |\n|---|--:|--:|")
+    commands = {
+        f"Python, from its start to a result of {name}": [
+            sys.executable,
+            "-c",
+            f"import pgcore as pg; {code}",
+        ]
+        for name, code in SCRIPTS.items()
+    } | {f"`pgcore {words}`": [PGCORE, *words.split()] for words in COMMANDS}
+    for name, command in commands.items():
+        if all(word in name for word in sys.argv[1:]):
+            with TemporaryDirectory() as cache:
+                print(
+                    f"| {name} | {seconds(command, cache)} | {seconds(command, cache)} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
-    print("\n### Interfaces\n\n| Command | Seconds |\n|---|--:|")
-    for name, command in COMMANDS.items():
-        seconds(command)  # this one may compile
-        print(f"| {name} | {seconds(command):.2g} |", flush=True)
+    main()

@@ -8,10 +8,11 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.approximation.regression import best_fit
+from pgcore.approximation.regression import fit_to
 from pgcore.approximation.setting import Setting
 from pgcore.gradient.run import Run
-from pgcore.mdp.evaluation import density_ratio, gap
+from pgcore.gradient.scoring import Scoring, value_and_gap
+from pgcore.mdp.evaluation import density_ratio
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array, as_count, as_number, limit_dense
@@ -121,19 +122,22 @@ def _fit_and_improve(
     if (table := setting.features) is None:
         raise ValueError("the baselines fit linear features, and take no other policy class")
     radius, iterations = as_number("radius", radius, above=0), recorded_iterations(steps, record)
-    at, due = evaluator_for(mdp, setting.nu.sum(axis=1)), set(iterations.tolist())
+    at, scoring = evaluator_for(mdp, setting.nu.sum(axis=1) if on_policy else None), Scoring.of(mdp)
+    due, weights = set(iterations.tolist()), setting.nu
+    fit = fit_to(table, weights.ravel(), radius)
     w, fitted, policy = setting.initial, np.zeros(mdp.shape), mdp.uniform_policy()
     series, worst_error, average_error = [], 0.0, 0.0
     for t in (t for start, stop in chunks(steps + 1, label) for t in range(start, stop)):
         at.update(policy)
         if t in due:
-            series.append((mdp.rho @ at.v, gap(mdp, policy)))
+            series.append(value_and_gap(scoring, at, policy))
         if t == steps:
             break
-        y, weights = target(fitted, at.q), setting.nu
+        y = target(fitted, at.q)
         if on_policy:
             weights = np.outer(at.visitation.clip(0), np.full(mdp.n_actions, 1 / mdp.n_actions))
-        w = best_fit(table, y.ravel(), weights.ravel(), radius)
+            fit = fit_to(table, weights.ravel(), radius)
+        w = fit(y.ravel())
         fitted = (table @ w).reshape(mdp.shape)
         greedy = _greedy(fitted)
         worst_error = max(worst_error, np.abs(fitted - y).max())

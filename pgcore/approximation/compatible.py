@@ -15,13 +15,13 @@ from pgcore.approximation.samplers import Simulator
 from pgcore.approximation.setting import Setting, second_state
 from pgcore.approximation.warm_fit import WarmFit
 from pgcore.gradient.run import Run
-from pgcore.gradient.scoring import Scoring, accurate_gap
+from pgcore.gradient.scoring import Scoring, value_and_gap
 from pgcore.mdp.model import MDP
 from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array, Indices, as_callable, as_count, as_number, limit_dense
-from pgcore.numerics.jit import formula, interpreted, is_compiled, kernel
+from pgcore.numerics.jit import interpreted, is_compiled, kernel
 from pgcore.numerics.pacing import chunks, recorded_iterations
-from pgcore.numerics.vectors import add_multiple, dot
+from pgcore.numerics.vectors import add_multiple
 
 __all__ = ["FittedRun", "compatible_npg", "q_npg"]
 
@@ -199,7 +199,7 @@ def _iterate(
         evaluator.update(policy)
         due = t == log.iterations[n]
         if due:
-            log.series[0, n], log.series[1, n] = _score(evaluator, scoring, policy)
+            log.series[0, n], log.series[1, n] = value_and_gap(scoring, evaluator, policy)
             add_multiple(log.thetas[n], 1.0, theta)
         if t < log.iterations[-1]:
             targets = evaluator.advantage if fitter.centred else evaluator.q
@@ -209,13 +209,6 @@ def _iterate(
                 add_multiple(log.directions[n], 1.0, w)
         n += due
     return n
-
-
-@formula
-def _score(evaluator: Any, scoring: Scoring, policy: Array) -> tuple[float, float]:
-    """The value and the gap of the policy that was just evaluated."""
-    value = dot(scoring.rho, evaluator.v)
-    return value, accurate_gap(scoring, evaluator, policy, value)
 
 
 def _exactly(fitter: Any, iterations: Indices, eta: float, label: str) -> tuple[_Log, Array]:
@@ -258,7 +251,7 @@ def _by_sampling(fitter: Any, iterations: Indices, eta: float, label: str) -> tu
     for n, theta in enumerate(log.thetas):
         fitter.act(theta, policy)
         evaluator.update(policy)
-        log.series[:, n] = _score(evaluator, scoring, policy)
+        log.series[:, n] = value_and_gap(scoring, evaluator, policy)
     return log, mdp.without_unavailable(policy)
 
 

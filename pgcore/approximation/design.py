@@ -1,12 +1,16 @@
 """Lemma 6.1's restart distribution, by Kiefer and Wolfowitz's optimal design."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import qr
 from scipy.optimize import linprog
 
 from pgcore.approximation.policies import as_features
+from pgcore.mdp.solvers.operators import DenseOperator
 from pgcore.numerics.inputs import Array, as_number, limit_dense
+from pgcore.numerics.jit import kernel
 
 __all__ = ["optimal_design"]
 
@@ -30,8 +34,10 @@ def optimal_design(features: ArrayLike, *, tolerance: float = 1e-3) -> Array:
     if d == 0:
         return np.eye(1, len(x)).reshape(given.shape[:2])
     nu[qr(x.T, mode="r", pivoting=True)[1][:d]] = 1 / d
-    while leverages(x, nu).max() > (1 + tolerance) * d:
-        _frank_wolfe(x, nu, (1 + tolerance / 2) * d)
+    while (leverage := leverages(x, nu)).max() > (1 + tolerance) * d:
+        inverse: Any = np.linalg.inv((x.T * nu) @ x)
+        _frank_wolfe(x, nu, inverse, leverage, (1 + 0.9 * tolerance) * d)
+        nu /= nu.sum()
     return _thinned(x, nu).reshape(given.shape[:2])
 
 
@@ -48,21 +54,29 @@ def leverages(x: Array, nu: Array) -> Array:
     return np.vecdot(x @ np.linalg.inv((x.T * nu) @ x), x)
 
 
-def _frank_wolfe(x: Array, nu: Array, target: float) -> None:
+@kernel(reorder=True)
+def _frank_wolfe(x: Array, nu: Array, inverse: Array, leverage: Array, target: float) -> None:
     """Move mass toward the largest leverage, or away from the smallest, by an exact line search."""
-    d, inverse, leverage = x.shape[1], np.linalg.inv((x.T * nu) @ x), leverages(x, nu)
+    (n, d), up, down = x.shape, 0, 0
+    pull, overlap = np.empty(d), np.empty(n)
     for _ in range(1000):  # then the caller clears the rounding that rank-one updates gather
-        up, down = leverage.argmax(), np.where(nu > 0, leverage, np.inf).argmin()
-        if leverage[up] <= target:
+        high, low = -np.inf, np.inf
+        for k in range(n):
+            up, high = (k, leverage[k]) if leverage[k] > high else (up, high)
+            down, low = (k, leverage[k]) if nu[k] > 0 and leverage[k] < low else (down, low)
+        if high <= target:
             return
-        i = up if leverage[up] - d >= d - leverage[down] else down
+        i = up if high - d >= d - low else down
         added = max((leverage[i] - d) / ((d - 1) * leverage[i]), -nu[i]) if d > 1 else 1.0
-        pull = inverse @ x[i]
-        damping = added / (1 + added * leverage[i])
-        inverse = (1 + added) * (inverse - damping * np.outer(pull, pull))
-        leverage = (1 + added) * (leverage - damping * (x @ pull) ** 2)
-        nu[i] += added
-        nu /= nu.sum()
+        damping, nu[i] = added / (1 + added * leverage[i]), nu[i] + added
+        DenseOperator(inverse).apply(x[i], pull)
+        DenseOperator(x).apply(pull, overlap)
+        for k in range(d):
+            for j in range(d):
+                inverse[k, j] = (1 + added) * (inverse[k, j] - damping * pull[k] * pull[j])
+        for k in range(n):
+            leverage[k] = (1 + added) * (leverage[k] - damping * overlap[k] ** 2)
+            nu[k] /= 1 + added
 
 
 def _thinned(x: Array, nu: Array) -> Array:

@@ -55,11 +55,20 @@ def fit_in_ball(
 
 def best_fit(table: Table, targets: Array, weights: Array, radius: float) -> Array:
     """``fit_in_ball``, on arguments that are known to be sound."""
+    return fit_to(table, weights, radius)(targets)
+
+
+def fit_to(table: Table, weights: Array, radius: float) -> Callable[[Array], Array]:
+    """``best_fit`` as a function of the targets, with the work that they share already done."""
     table, lift = in_row_span(table)
     curvatures, basis = spectrum(second_moments(table, weights))
-    z = basis.T @ (table.T @ (weights * targets))
-    minimize_in_ball(curvatures, z, radius)
-    return lift(basis @ z)
+
+    def fit(targets: Array) -> Array:
+        z = basis.T @ (table.T @ (weights * targets))
+        minimize_in_ball(curvatures, z, radius)
+        return lift(basis @ z)
+
+    return fit
 
 
 @kernel(allocates=False, reorder=True)

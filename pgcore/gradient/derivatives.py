@@ -6,7 +6,6 @@ A gradient has the shape ``(S, A)`` of the parameters. A matrix is ``(S*A, S*A)`
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import block_diag
 
 from pgcore.gradient.rules import Step, barrier_partial, direct_partial
 from pgcore.mdp.evaluation import visitation
@@ -40,7 +39,9 @@ def fisher(mdp: MDP, theta: ArrayLike, *, mu: ArrayLike | None = None) -> Array:
     policy = _softmax_policy(mdp, theta)
     _limit_pairs("The Fisher matrix", mdp)
     visited = visitation(mdp, policy, mdp.as_start(mu))
-    return block_diag(*(visited[:, None, None] * softmax_jacobian(policy)))
+    return _with_blocks(
+        np.zeros((policy.size,) * 2), visited[:, None, None] * softmax_jacobian(policy)
+    )
 
 
 def direct_hessian(mdp: MDP, policy: ArrayLike, *, mu: ArrayLike | None = None) -> Array:
@@ -63,7 +64,7 @@ def softmax_hessian(
     within = gain[:, :, None] * np.eye(mdp.n_actions) - cross - cross.swapaxes(1, 2)
     within *= step.horizon * step.visitation[:, None, None]
     barrier = as_number("lam", lam, at_least=0) / mdp.n_states * softmax_jacobian(step.policy)
-    return coupling + block_diag(*(within - barrier))
+    return _with_blocks(coupling, within - barrier)
 
 
 def softmax_jacobian(policy: Array) -> Array:
@@ -86,8 +87,15 @@ def resolvent(mdp: MDP, policy: Array) -> Array:
 def _through_the_future(mdp: MDP, step: Step, moves: Array, gains: Array) -> Array:
     """One parameter shifts the next state by ``moves``, and a second then earns ``gains`` there."""
     reach = step.horizon * step.visitation[:, None, None] * moves @ resolvent(mdp, step.policy)
-    half = mdp.gamma * (reach[..., None] * gains).reshape(mdp.r.size, -1)
-    return half + half.T
+    half = (mdp.gamma * reach[..., None] * gains).reshape(mdp.r.size, -1)
+    return np.add(half, half.T, order="C")
+
+
+def _with_blocks(matrix: Array, blocks: Array) -> Array:
+    """Add each state's block along the diagonal, in place."""
+    S, A, _ = blocks.shape
+    np.einsum("sasb->sab", matrix.reshape(S, A, S, A))[:] += blocks
+    return matrix
 
 
 def _limit_pairs(what: str, mdp: MDP) -> None:

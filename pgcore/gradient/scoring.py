@@ -39,3 +39,10 @@ def accurate_gap(scoring: Scoring, evaluator: Any, policy: Array, value: float) 
     # By the performance difference lemma, the gap is the value of the regrets as rewards.
     evaluator.value_of(policy, scoring.regret, scoring.scratch)
     return dot(scoring.rho, scoring.scratch)
+
+
+@formula
+def value_and_gap(scoring: Scoring, evaluator: Any, policy: Array) -> tuple[float, float]:
+    """Both, for the policy that was just evaluated."""
+    value = dot(scoring.rho, evaluator.v)
+    return value, accurate_gap(scoring, evaluator, policy, value)

@@ -39,7 +39,7 @@ def visitation(mdp: MDP, policy: ArrayLike, start: ArrayLike | None = None) -> A
     The first state is drawn from ``start``, which defaults to ``mdp.rho``.
     """
     origin = as_mdp(mdp).rho if start is None else mdp.as_start(start, "start")
-    return evaluated(mdp, mdp.as_policy(policy), origin).visitation
+    return evaluated(mdp, mdp.as_policy(policy), origin, r=np.zeros(mdp.shape)).visitation
 
 
 @once_per_mdp
@@ -52,8 +52,7 @@ def optimal_visitation(mdp: MDP) -> Array:
 
 def gap(mdp: MDP, policy: ArrayLike) -> float:
     """``V*(rho) - V(rho)``, by the performance difference lemma, so a tiny gap keeps its digits."""
-    regret = (solve(mdp).regret * mdp.as_policy(policy)).sum(axis=1)
-    return float(mdp.horizon * visitation(mdp, policy) @ regret)
+    return float(evaluated(mdp, as_mdp(mdp).as_policy(policy), r=solve(mdp).regret).v @ mdp.rho)
 
 
 def mismatch(mdp: MDP, mu: ArrayLike | None = None, *, policy: ArrayLike | None = None) -> float:

@@ -64,7 +64,7 @@ def as_array(
 ) -> Array:
     """A fresh C-ordered float64 copy, of the given shape if one is given."""
     try:
-        if np.iscomplexobj(value):
+        if getattr(value, "dtype", None) != np.float64 and np.iscomplexobj(value):
             raise TypeError("it has complex entries")
         array = np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
@@ -85,7 +85,8 @@ def as_distribution(
     if (array < 0).any():
         index = first_index(array < 0)
         raise ValueError(f"{name} is no distribution: {name}{list(index)} is {array[index]:g}")
-    totals = array.sum(axis=axis, keepdims=True)
+    # A product sums many short rows several times faster than a reduction does.
+    totals = array @ np.ones((shape[1], 1)) if axis == 1 else array.sum(axis, keepdims=True)
     if (wrong := np.abs(totals - 1) > SUM_TOLERANCE).any():
         index = first_index(wrong)
         part = "it" if axis is None else f"row {index[0]}"

@@ -23,10 +23,12 @@ def softmax(logits: ArrayLike) -> Array:
     [[1.0, 0.0], [1.0, 0.0]]
     """
     result = np.atleast_1d(as_array("logits", logits, finite=False))
-    if not np.isfinite(result.max(axis=-1)).all():
-        raise ValueError("each row of logits needs a finite largest entry, and no NaN")
+    if not result.shape[-1]:
+        raise ValueError("each row of logits needs an entry")
     rows = result.reshape(-1, result.shape[-1])
     softmax_rows(rows, rows)
+    if math.isnan(rows[:, 0].sum()):
+        raise ValueError("each row of logits needs a finite largest entry, and no NaN")
     return result
 
 
@@ -91,16 +93,15 @@ def project_rows(points: Array, floor: float) -> None:
     for i in range(rows):
         top = points[i, 0]
         for j in range(1, size):
-            top = max(top, points[i, j])
+            top = points[i, j] if points[i, j] > top else top
         for j in range(size):
             points[i, j] -= top
         level, active = -free_mass, size + 1
         while True:
             total, count = 0.0, 0
             for j in range(size):
-                if points[i, j] >= level:
-                    total += points[i, j]
-                    count += 1
+                above = points[i, j] >= level
+                total, count = total + (points[i, j] if above else 0.0), count + above
             if count >= active or count == 0:
                 break
             level, active = (total - free_mass) / count, count

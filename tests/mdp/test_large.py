@@ -22,7 +22,7 @@ def route(request, monkeypatch):
 @pytest.mark.parametrize("gamma", [0, 0.5, 0.99, 0.9999])
 def test_a_sequence_of_policies_against_dense_algebra(route, shape, gamma):
     mdp, start, rng = make(shape, 324, gamma), np.eye(324)[7], np.random.default_rng(0)
-    evaluator, P = large.LargeEvaluator(mdp, start), mdp.dense_P()
+    evaluator, P = large.LargeEvaluator(mdp, mdp.r, start), mdp.dense_P()
     random = rng.dirichlet(np.ones(mdp.n_actions), 324)
     for policy in mdp.uniform_policy(), random, np.eye(mdp.n_actions)[random.argmax(axis=1)]:
         evaluator.update(policy)

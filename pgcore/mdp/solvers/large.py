@@ -18,8 +18,8 @@ class LargeEvaluator:
     Residuals are at rounding level beside the largest value, rather than beside each state's own.
     """
 
-    def __init__(self, mdp: MDP, start: Array | None) -> None:
-        self.mdp, self.start = mdp, start
+    def __init__(self, mdp: MDP, r: Array, start: Array | None) -> None:
+        self.mdp, self.r, self.start = mdp, r, start
         self.v = np.zeros(mdp.n_states)
         self.visitation = np.zeros(0 if start is None else mdp.n_states)
         self.q, self.advantage = np.empty(mdp.shape), np.empty(mdp.shape)
@@ -32,13 +32,13 @@ class LargeEvaluator:
         vars(self).pop("_system", None)  # free it before building the next
         rows = np.arange(mdp.n_states, dtype=np.uint32)
         chain = csr_parts(action_average(policy) @ self._P)
-        rewards = np.einsum("sa,sa->s", policy, mdp.r)
+        rewards = np.einsum("sa,sa->s", policy, self.r)
         self._system = System(chain, read_only(rewards), rows, mdp.gamma, np.diff(chain[0]), rows)
         v = _signed_like(rewards, self._system.solve(self.v, exact=self._exact))
-        np.add(mdp.r, (self._P @ (mdp.gamma * v)).reshape(mdp.shape), out=self.q)
+        np.add(self.r, (self._P @ (mdp.gamma * v)).reshape(mdp.shape), out=self.q)
         np.einsum("sa,sa->s", policy, self.q, out=self.v)
         np.subtract(self.q, self.v[:, None], out=self.advantage)
-        size = np.abs(v).max() + np.abs(mdp.r).max()
+        size = np.abs(v).max() + np.abs(self.r).max()
         if not (residual := np.abs(self.v - v).max()) <= 10 * ACCEPTED * size:
             raise TooLarge(f"evaluating a policy left a Bellman residual of {residual:.0e}")
         if self.start is not None:

@@ -24,13 +24,17 @@ _ALWAYS_FACTOR = 6
 _WORTH_ITERATING = 100
 
 
-def evaluator_for(mdp: MDP, start: Array | None = None, *, warm: bool = True) -> AnyEvaluator:
+def evaluator_for(
+    mdp: MDP, start: Array | None = None, *, r: Array | None = None, warm: bool = True
+) -> AnyEvaluator:
     """A fresh evaluator, which also tracks the visitation from ``start`` if that is given.
 
-    ``warm=False`` says that there is no sequence of similar policies to learn from.
+    ``r`` replaces the rewards. ``warm=False`` says that there is no sequence of similar policies
+    to learn from.
     """
-    if (plan := _plan(mdp)) is None:
-        return LargeEvaluator(mdp, start)
+    plan, r = _plan(mdp), mdp.r if r is None else r
+    if plan is None:
+        return LargeEvaluator(mdp, r, start)
     (S, A), (operator, pattern, patience) = mdp.shape, plan
     restarts = np.empty(0) if start is None else (1 - mdp.gamma) * start
     direct = Evaluator(
@@ -38,7 +42,7 @@ def evaluator_for(mdp: MDP, start: Array | None = None, *, warm: bool = True) ->
         q=np.empty((S, A)),
         advantage=np.empty((S, A)),
         visitation=np.empty_like(restarts),
-        r=mdp.r.copy(),
+        r=r.copy(),
         gamma=mdp.gamma,
         restarts=restarts,
         operator=operator,
@@ -52,9 +56,11 @@ def evaluator_for(mdp: MDP, start: Array | None = None, *, warm: bool = True) ->
     return WarmEvaluator.around(direct, patience) if warm and patience else direct
 
 
-def evaluated(mdp: MDP, policy: Array, start: Array | None = None) -> AnyEvaluator:
+def evaluated(
+    mdp: MDP, policy: Array, start: Array | None = None, *, r: Array | None = None
+) -> AnyEvaluator:
     """An evaluator that holds the results for one policy."""
-    evaluator = evaluator_for(mdp, start, warm=False)
+    evaluator = evaluator_for(mdp, start, r=r, warm=False)
     evaluator.update(policy)
     return evaluator
 

@@ -91,11 +91,12 @@ class System:
         return pick(x, self.place)
 
     def solve(self, guess: Array, r: Array | None = None, *, exact: bool = False) -> Array:
-        """The solution, or that for another ``r[s]``. ``exact`` factors wherever it can afford."""
+        """The solution, or that for another ``r[s]``. ``exact`` keeps tiny values if it can."""
         b, x = self.b if r is None else pick(r, self.order) * self.gain, pick(guess, self.order)
-        if exact and self._factors:
+        settled = self._relax(b, x, 0, patient=not exact)
+        if exact and not (settled and _is_even(x)) and self._factors:
             x = self._factors.solve(b)
-        elif not self._relax(b, x, 0, patient=True):
+        elif not settled:
             x = self._iterate(self.W, b, x, transposed=False)
         return pick(x, self.place)
 
@@ -202,6 +203,11 @@ class System:
         matrix = (sparse.eye_array(S) - W).tocsc()
         options = {"SymmetricMode": True}
         return splu(matrix, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
+
+
+def _is_even(x: Array) -> bool:
+    """Whether no entry is so small that rounding in the largest would cost it its digits."""
+    return bool(np.abs(x).min() >= np.abs(x).max() / 16)
 
 
 def _bicgstab(
