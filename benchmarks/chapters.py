@@ -12,10 +12,10 @@ import nbformat
 from pgcore.runner.chapters import chapters
 from pgcore.runner.execution import checks_in, execute, problems
 
-LARGER = {"Taxi": "gym:Taxi-v4", "20,000 states": "garnet:states=20000,actions=4,branching=5"}
+LARGER = {"Taxi": "gym:Taxi-v4", "3,000 states": "garnet:states=3000,actions=4,branching=5"}
 BASELINE = """
 import pgcore as pg
-pg.figures.show(pg.theorems.npg_closed_form(pg.load_mdp("bandit")))
+pg.figures.show(pg.theorems.npg_closed_form(pg.load_mdp("bandit")), alt="A figure")
 """
 
 

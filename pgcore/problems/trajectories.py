@@ -80,7 +80,7 @@ class Trajectories(Problem):
         if not is_built_in(self):
             return super().value(theta)
         oracle = self.oracle()
-        oracle.exact(np.empty(self.mdp.r.size), self.as_theta(theta).ravel())
+        oracle.fill_values(self.as_theta(theta).ravel())
         return float(self.mdp.rho @ oracle.values[0])
 
     def constants(self, G: Regularizer) -> Constants:

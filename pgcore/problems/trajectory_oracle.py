@@ -52,17 +52,24 @@ class TrajectoryOracle(NamedTuple):
     moves: JointMoves
 
     @kernel(allocates=False)
-    def exact(self, out: Array, theta: Array) -> None:
-        """Values go backwards in time, and then the state distribution goes forwards."""
-        policy, credit, H = self.tables[0], self.tables[2], len(self.discounts)
+    def fill_values(self, theta: Array) -> None:
+        """Set the policy, and its values backwards in time."""
+        policy, H = self.tables[0], len(self.discounts)
         S, A = policy.shape
         softmax_rows(theta.reshape(S, A), policy)
         self.values.fill(0)
-        credit.fill(0)
         for h in range(H - 1, -1, -1):
             for s in range(S):
                 for a in range(A):
                     self.values[h, s] += policy[s, a] * _action_value(self, h, s, a)
+
+    @kernel(allocates=False)
+    def exact(self, out: Array, theta: Array) -> None:
+        """The state distribution goes forwards in time, and meets the values."""
+        policy, credit, H = self.tables[0], self.tables[2], len(self.discounts)
+        S, A = policy.shape
+        self.fill_values(theta)
+        credit.fill(0)
         now, later = self.values[H + 1], self.values[H + 2]
         for s in range(S):
             now[s] = self.rho[s]

@@ -38,6 +38,21 @@ def test_a_sequence_of_policies_against_dense_algebra(route, shape, gamma):
         np.testing.assert_allclose(1e200 * tiny, inverse[:, 7], atol=tolerance * inverse.max())
 
 
+@pytest.mark.parametrize("shape", ["random", "grid"])
+def test_a_slow_drift_is_followed_exactly(route, shape, monkeypatch):
+    mdp, rng, built = make(shape, 324, 0.9), np.random.default_rng(0), []
+    monkeypatch.setattr(large, "System", lambda *parts: built.append(1) or system.System(*parts))
+    evaluator, drift = large.LargeEvaluator(mdp, mdp.r, mdp.rho), rng.normal(size=mdp.shape)
+    for t in range(40):
+        evaluator.update(policy := pg.softmax(1e-9 * t * drift))
+        np.testing.assert_allclose(evaluator.q, pg.evaluate(mdp, policy).q, rtol=0, atol=1e-12)
+        np.testing.assert_allclose(
+            evaluator.visitation, pg.visitation(mdp, policy), rtol=0, atol=1e-13
+        )
+    if shape == "random":  # on a grid, noise in the tiny values spoils the guess
+        assert len(built) < 10
+
+
 def test_a_long_cycle_has_its_closed_form():
     S, gamma = 30_000, 0.9999
     states = np.arange(S)[:, None, None]
