@@ -19,6 +19,13 @@ def dense(S, A, gamma=0.9):
     return lambda: pg.examples.garnet(states=S, actions=A, branching=S, gamma=gamma)
 
 
+def two_halves(S, A):
+    """Dense, but slow to mix: each half of the states rarely reaches the other."""
+    rng = np.random.default_rng(0)
+    P = rng.random((S, A, S)) * (np.kron(np.eye(2), np.ones((S // 2, S // 2))) + 0.01)[:, None]
+    return lambda: pg.MDP(P / P.sum(axis=2, keepdims=True), rng.random((S, A)), 0.9)
+
+
 def named(source, gamma):
     return lambda: pg.load_mdp(source, gamma)
 
@@ -39,6 +46,14 @@ OTHER = {
     "dense 100 x 4, γ = 0.999": (dense(100, 4, 0.999), 1000, None),
     "dense 100 x 4, η = 1": (dense(100, 4), 300, 1.0),
     "dense 300 x 4, η = 10, 30 steps": (dense(300, 4), 30, 10.0),
+    "two dense halves 200 x 4": (two_halves(200, 4), 500, None),
+    "two dense halves 200 x 4, η = 10, 30 steps": (two_halves(200, 4), 30, 10.0),
+    "5 successors, 20 x 4, η = 1": (
+        named("garnet:states=20,actions=4,branching=5", 0.9),
+        1000,
+        1.0,
+    ),
+    "dense 5 x 3, 100 steps": (dense(5, 3), 100, None),
     "deterministic 300 x 4": (named("garnet:states=300,actions=4,branching=1", 0.95), 200, None),
     "banded 400 x 2": (named("riverswim:states=400", 0.99), 100, None),
     "sparse random 400 x 4": (named("garnet:states=400,actions=4,branching=5", 0.9), 200, None),

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from pgcore.numerics.inputs import Indices, as_array
 
-RECORDED_POINTS = 120
+_POWERS = np.linspace(0, 1, 120)
 CHUNK_SECONDS = 0.1
 MAX_CHUNK = 2**18
 
@@ -23,7 +23,7 @@ def recorded_iterations(steps: int, record: ArrayLike | None = None) -> Indices:
     [0, 2, 5, 10]
     """
     if record is None:
-        chosen = np.round(steps ** np.linspace(0, 1, RECORDED_POINTS)).clip(max=steps)
+        chosen = np.minimum(np.rint(steps**_POWERS), steps)
     else:
         chosen = as_array("record", record)
         if chosen.ndim != 1:

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from typing import Any, Unpack
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -230,4 +233,8 @@ def _batch(at: Instance, wanted: int | None, fits: int, most: int) -> int:
 def _over_seeds(
     at: Instance, seeds: int, grid: Indices, measure: Callable[[int, int], float]
 ) -> Array:
-    return np.array([[measure(int(x), at.seed + k) for x in grid] for k in range(seeds)])
+    """A row for each seed. The samplers release the interpreter's lock, so threads share them."""
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        points = product(range(at.seed, at.seed + seeds), grid.tolist())
+        measured = list(pool.map(lambda point: measure(*point[::-1]), points))
+    return np.reshape(measured, (seeds, len(grid)))
