@@ -129,7 +129,7 @@ class _Softmax(NamedTuple):
 
     @kernel(allocates=False, inline=True)
     def fill_law(self, pi: Array, theta: Array) -> None:
-        softmax_rows(theta.reshape(1, len(pi)), pi.reshape(1, len(pi)))
+        softmax_rows(theta[None, :], pi[None, :])
 
     @kernel(allocates=False, inline=True)
     def add_slopes(self, out: Array, theta: Array, pi: Array, ratios: Array, sign: float) -> None:

@@ -192,17 +192,27 @@ class System:
     @cached_property
     def _factors(self) -> Any:
         """LU factors without pivoting, or ``None`` where they would take too much memory."""
-        W, S = self._matrix().copy(), len(self.order)
-        W.eliminate_zeros()
-        if S > MAX_FACTORED:
-            pattern = sparse.csr_array((np.ones(W.nnz, bool), W.indices, W.indptr), W.shape)
-            place = np.argsort(reverse_cuthill_mckee(pattern)).astype(np.int32)
-            band = int(np.abs(place.repeat(np.diff(W.indptr)) - place[W.indices]).max(initial=0))
-            if band > 4 * math.sqrt(S) or band * S > _MAX_BAND_ENTRIES:
-                return None
+        W, S = self._matrix(), len(self.order)
+        if S > MAX_FACTORED and _is_wide(W):
+            return None
         matrix = (sparse.eye_array(S) - W).tocsc()
         options = {"SymmetricMode": True}
         return splu(matrix, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
+
+
+def _is_wide(W: Any) -> bool:
+    """Whether reverse Cuthill-McKee leaves a band too wide to factor."""
+    S = W.shape[0]
+    limit, near = min(4 * math.sqrt(S), _MAX_BAND_ENTRIES / S), np.eye(1, S)[0]
+    for _ in range(4):
+        near += W @ near
+    if np.count_nonzero(near) > 8 * limit + 1:  # four steps cross at most four bands each way
+        return True
+    pattern = W.copy().astype(bool, copy=False)
+    pattern.eliminate_zeros()
+    place = np.argsort(reverse_cuthill_mckee(pattern)).astype(np.int32)
+    distances = np.abs(place.repeat(np.diff(pattern.indptr)) - place[pattern.indices])
+    return bool(distances.max(initial=0) > limit)
 
 
 def _is_even(x: Array) -> bool:
