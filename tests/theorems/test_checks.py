@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pgcore.theorems import Claim, Result
+from pgcore.theorems.hypotheses import require, theorem
 
 CLAIM = Claim("a conjecture")
 
@@ -59,3 +60,16 @@ def test_json_has_seven_fields_and_null_for_what_is_not_finite():
     row = json.loads(json.dumps(CLAIM.bound("", 1, np.inf).to_json(), allow_nan=False))
     assert list(row) == ["name", "reference", "kind", "status", "measured", "bound", "reason"]
     assert (row["measured"], row["bound"]) == (1, None)
+
+
+def test_a_control_comes_last_and_only_with_a_result_that_applies():
+    claim = Claim("a claim")
+
+    @theorem(claim, "headline", control=lambda: claim.control("dropped", 2, 1))
+    def result(applies):
+        require(applies, "it does not apply")
+        return Result([claim.bound("headline", 0, 1)])
+
+    assert [check.kind for check in result(True).checks] == ["bound", "control"]
+    assert [check.kind for check in result.without_control(True).checks] == ["bound"]
+    assert [check.status for check in result(False).checks] == ["inapplicable"]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pgcore.gradient.constants import direct_smoothness
 from pgcore.mdp.evaluation import gap
 from pgcore.mdp.model import MDP
-from pgcore.numerics.inputs import Array
+from pgcore.numerics.inputs import Array, Indices
 
 __all__ = ["barrier_bound", "barrier_iterations", "npg_bound", "projected_bound"]
 
@@ -31,6 +31,11 @@ def mapping_bound(mdp: MDP, first_policy: Array, mu: ArrayLike | None, t: ArrayL
     """Theorem E.1's bound on the smallest ``||G||`` before step ``t``."""
     headroom = gap(mdp.replace(rho=mdp.as_start(mu)), first_policy)
     return np.sqrt(2 * direct_smoothness(mdp) * headroom / np.asarray(t, float))
+
+
+def least_chain_mismatch(H: Indices) -> Array:
+    """Remark 4.2, repaired: on the chain, ``||d* / d||`` is at least ``3^H / (8 (H + 1))``."""
+    return 3.0**H / (8 * (H + 1))
 
 
 def stationary_slope(mdp: MDP, lam: float) -> float:

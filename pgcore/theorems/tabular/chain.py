@@ -16,6 +16,7 @@ from pgcore.theorems.checks import Check, agarwal
 from pgcore.theorems.hypotheses import BUDGET, affordable_steps, require, theorem
 from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.result import Curve, Panel, Result
+from pgcore.theorems.tabular.bounds import least_chain_mismatch
 from pgcore.theorems.tabular.chain_algebra import (
     chain_policy,
     monomials,
@@ -205,7 +206,7 @@ def chain_mismatch(
     require(p <= 0.25, _NEEDS_SMALL_P)
     H = np.array(sorted(lengths), dtype=int)
     measured = np.array([start_mismatch(n, p) for n in H])
-    least = 3.0**H / (8 * (H + 1))
+    least = least_chain_mismatch(H)
     uniform = [mismatch(chain(length=n)) for n in H]
     curves = [
         Curve("‖d*/d‖ from state 0", H, measured, "marked"),

@@ -12,7 +12,12 @@ from pgcore.numerics.inputs import as_number
 from pgcore.theorems.panels import linear_panel
 from pgcore.theorems.result import Curve, Result
 from pgcore.theorems.tabular import barrier, projected
-from pgcore.theorems.tabular.bounds import projected_bound, stationarity_bound, stationary_slope
+from pgcore.theorems.tabular.bounds import (
+    least_chain_mismatch,
+    projected_bound,
+    stationarity_bound,
+    stationary_slope,
+)
 from pgcore.theorems.tabular.chain import ENTRIES, MISMATCH, decay_range, start_mismatch
 from pgcore.theorems.tabular.chain_algebra import chain_policy
 from pgcore.theorems.tabular.smoothness import curvature
@@ -98,7 +103,9 @@ def slip_chain_mismatch(*, p: float = 0.24) -> Result:
                 base,
                 reason="the printed base, against the growth for each added state at H = 500",
             ),
-            MISMATCH.bound("the base is at least 3", 3, base),
+            MISMATCH.bound(
+                "it is at least 3^H/(8(H+1)), in log₁₀", np.log10(least_chain_mismatch(H)), logs
+            ),
             MISMATCH.identity(
                 "up to a factor 1/H, the base is (1 − p)/p",
                 base * (H[-1] / H[-2]) ** (1 / (H[-1] - H[-2])),

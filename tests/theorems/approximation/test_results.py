@@ -131,3 +131,10 @@ def test_a_failed_hypothesis_is_inapplicable(options, reason):
 
 def test_a_large_mdp_is_declined():
     assert theorems.q_npg_agnostic(pg.load_mdp("gridworld:size=40")).status == "inapplicable"
+
+
+def test_the_budget_sets_the_default_length_of_a_run():
+    mdp = pg.load_mdp("gridworld")
+    short, longer = (pg.theorems.regret_lemma(mdp, budget=n).run.steps for n in (10**5, 4 * 10**5))
+    assert longer == pytest.approx(4 * short, abs=4)
+    assert "work budget" in pg.theorems.regret_lemma(mdp, budget=1).checks[0].reason

@@ -189,3 +189,8 @@ def test_the_survey_gives_the_governing_quantities():
     assert result.values["quantities"]["mismatch D, for a uniform μ"] == pytest.approx(2.5)
     npg = result.values["methods"][-1]
     assert 0 < npg["steps needed"] <= npg["steps promised"]
+
+
+@pytest.mark.parametrize("p", [0.205, 0.25])
+def test_the_note_on_the_chains_mismatch_holds_at_both_ends_of_its_range(p):
+    assert {check.status for check in pg.theorems.slip_chain_mismatch(p=p).checks} == {"holds"}
