@@ -33,6 +33,7 @@ sphinx:
     # The extension copies MathJax into the site, so that no page needs a network.
     mathjax_path: mathjax/tex-chtml.js
     myst_heading_anchors: 3
+    napoleon_attr_annotations: false
     napoleon_use_ivar: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

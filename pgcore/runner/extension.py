@@ -19,7 +19,16 @@ from sphinx.util.osutil import relative_uri
 from pgcore.runner import scorecard
 from pgcore.runner.chapters import PACKAGE
 
-_READING_ORDER = ("mdp.model", "mdp.sources", "mdp", "gradient.methods", "gradient", "proximal")
+_READING_ORDER = (
+    "mdp.model",
+    "mdp.sources",
+    "mdp",
+    "gradient.methods",
+    "gradient",
+    "approximation.compatible",
+    "approximation",
+    "proximal",
+)
 #: MathJax comes in several bundles of a megabyte or two each, and a page loads one.
 _UNUSED_BUNDLES = ["mml-*.js", "tex-mml-*.js", "tex-svg*.js", "*-full*.js"]
 
