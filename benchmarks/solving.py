@@ -16,6 +16,7 @@ from scipy import sparse
 
 import pgcore as pg
 from benchmarks import harness
+from tests.mdp.shapes import shuffled
 
 ACCURACY = 1e-12
 
@@ -100,12 +101,6 @@ def compare(case, mdp):
 
 def garnet(S, gamma, A=4):
     return pg.examples.garnet(states=S, actions=A, branching=5, gamma=gamma)
-
-
-def shuffled(mdp, rng):
-    order = rng.permutation(mdp.n_states)
-    rows = np.arange(mdp.r.size).reshape(mdp.shape)[order].ravel()
-    return pg.MDP(mdp.transitions[rows][:, order], mdp.r[order], mdp.gamma)
 
 
 def main():

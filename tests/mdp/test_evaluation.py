@@ -66,6 +66,15 @@ def test_warm_starts_cope_with_values_that_cancel():
     )
 
 
+def test_tiny_other_rewards_are_not_measured_against_values_that_cancel():
+    mdp = pg.load_mdp("garnet:states=40,branching=40")
+    mdp, policy, tiny = mdp.replace(r=mdp.r - 0.5), random_policy(mdp, 0), 1e-30 * mdp.r
+    evaluator, values = evaluator_for(mdp), np.empty(mdp.n_states)
+    evaluator.update(policy)
+    evaluator.value_of(policy, tiny, values)
+    assert_allclose(values, by_series(mdp.replace(r=tiny), policy, mdp.rho)[0], rtol=1e-10)
+
+
 def test_a_dense_chain_that_mixes_slowly_is_evaluated_exactly():
     """Two dense halves that rarely meet defeat the iteration that needs no factors."""
     rng = np.random.default_rng(0)

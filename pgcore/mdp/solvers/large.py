@@ -39,7 +39,7 @@ class LargeEvaluator:
         self._policy, self._rewards = policy, np.einsum("sa,sa->s", policy, self.r)
         v, d = np.split(self._history.guess, [len(policy)])
         if self._first or not self._agree(v, self._back_up(v), np.max):
-            v = _signed_like(self._rewards, self._system.solve(v, exact=self._exact))
+            v = self._system.solve(v, exact=self._exact)
             size = np.abs(v).max() + np.abs(self.r).max()
             if not (residual := np.abs(self._back_up(v) - v).max()) <= 10 * ACCEPTED * size:
                 raise TooLarge(f"evaluating a policy left a Bellman residual of {residual:.0e}")
