@@ -19,6 +19,7 @@ from pgcore.numerics.jit import (
     is_compiled,
     kernel,
     machine_code,
+    pointer_to,
     pointer_type,
     returns_like,
 )
@@ -120,21 +121,17 @@ def apply_rule(rule: Rule, theta: Array, step: Step) -> None:
 
 @kernel(allocates=False, inline=True)
 def _set_policy(theta: Array, uses_softmax: bool, policy: Array) -> None:
-    S, A = policy.shape
     if uses_softmax:
-        softmax_rows(theta, policy)
-    for s in range(S):
-        if not uses_softmax:
-            total = 0.0
-            for a in range(A):
-                policy[s, a] = theta[s, a]
-                total += theta[s, a] if theta[s, a] >= 0 else math.nan
-            if not abs(total - 1) < 1e-9:
-                raise ValueError(
-                    "the rule left the simplex: each row of theta must be a distribution"
-                )
-        elif math.isnan(policy[s, 0]):
+        if not softmax_rows(theta, policy):
             raise ValueError("theta is no longer finite: the rule returned NaN, or eta overflowed")
+        return
+    for s in range(len(policy)):
+        total = 0.0
+        for a in range(policy.shape[1]):
+            policy[s, a] = theta[s, a]
+            total += theta[s, a] if theta[s, a] >= 0 else math.nan
+        if not abs(total - 1) < 1e-9:
+            raise ValueError("the rule left the simplex: each row of theta must be a distribution")
 
 
 @kernel(allocates=False)
@@ -180,24 +177,22 @@ def climb(
     evaluator = evaluator_for(mdp, start if needs_visitation else None)
     if is_compiled(rule) and is_compiled(type(evaluator).update):
         loop = machine_code(_climb, _RULE, theta, evaluator, task, log, _VECTOR, 0, 0)
-        first = 10**8 // (mdp.r.size * (mdp.n_states + 100))
+        rule, first = pointer_to(rule, _RULE), 10**8 // (mdp.r.size * (mdp.n_states + 100))
     else:
         loop, first = interpreted(_climb), 1
     for begin, end in chunks(steps + 1, label, first=first):
         if loop(rule, theta, evaluator, task, log, step_sizes(begin, end), begin, end):
             break
     count = int(log.state[0])
-    value, gap, best_gap = log.series[:, :count]
-    policy = mdp.without_unavailable(task.policy)
     return Run(
         iterations=iterations[:count],
-        value=value,
-        gap=gap,
-        policy=policy,
+        value=log.series[0, :count],
+        gap=log.series[1, :count],
+        policy=mdp.without_unavailable(task.policy),
         theta=theta,
         eta=eta,
         label=label,
-        best_gap=best_gap,
+        best_gap=log.series[2, :count],
         thetas=log.thetas[:count] if keep else None,
         policies=mdp.without_unavailable(log.policies[:count]) if keep else None,
     )
@@ -220,7 +215,7 @@ def _initial_theta(
             mdp.shape,
         )
     if init is None:
-        return np.full(mdp.shape, 0 if uses_softmax else 1 / mdp.n_actions, dtype=float)
+        return np.zeros(mdp.shape) if uses_softmax else np.full(mdp.shape, 1 / mdp.n_actions)
     policy = mdp.as_policy(init, "init")
     return (
         np.log(policy, out=np.full(mdp.shape, _NEVER), where=policy > 0) if uses_softmax else policy
@@ -238,7 +233,7 @@ def _schedule(eta: Any, steps: int) -> tuple[Any, Callable[[int, int], Array]]:
 
     if callable(eta):
         return eta, lambda begin, end: checked([eta(t) for t in range(begin, min(end, steps))])
-    if np.ndim(eta) == 0:
+    if isinstance(eta, float) or np.ndim(eta) == 0:
         constant = as_number("eta", eta, above=0)
         return constant, lambda begin, end: np.array([constant])
     listed = checked(eta)

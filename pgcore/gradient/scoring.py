@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgcore.mdp.model import MDP
+from pgcore.mdp.model import MDP, once_per_mdp
 from pgcore.mdp.solving import solve
 from pgcore.numerics.inputs import EPSILON, Array
 from pgcore.numerics.jit import formula
@@ -23,12 +23,14 @@ class Scoring(NamedTuple):
 
     @classmethod
     def of(cls, mdp: MDP) -> "Scoring":
-        solution = solve(mdp)
-        small_gap = 1e10 * EPSILON * mdp.horizon**2 * float(np.abs(mdp.r).max()) + 1e-300
-        optimal_value = float(mdp.rho @ solution.v)
-        return cls(
-            mdp.rho, optimal_value, solution.regret.copy(), small_gap, np.empty(mdp.n_states)
-        )
+        return cls(*_optimum(mdp), np.empty(mdp.n_states))
+
+
+@once_per_mdp
+def _optimum(mdp: MDP) -> tuple[Array, float, Array, float]:
+    solution = solve(mdp)
+    small_gap = 1e10 * EPSILON * mdp.horizon**2 * float(np.abs(mdp.r).max()) + 1e-300
+    return mdp.rho, float(mdp.rho @ solution.v), solution.regret.copy(), small_gap
 
 
 @formula

@@ -12,10 +12,23 @@ from scipy import sparse
 
 from pgcore.mdp import validation
 from pgcore.numerics.inputs import EPSILON, Array, as_array, as_distribution, limit_dense
+from pgcore.numerics.simplex import as_distributions
 
 __all__ = ["MDP"]
 
 T = TypeVar("T")
+
+
+def once_per_mdp(derive: Callable[["MDP"], T]) -> Callable[["MDP"], T]:
+    """Remember a function's result for as long as its MDP lives."""
+
+    @wraps(derive)
+    def remembered(mdp: "MDP") -> T:
+        if derive not in as_mdp(mdp)._derived:
+            mdp._derived[derive] = derive(mdp)
+        return mdp._derived[derive]
+
+    return remembered
 
 
 class MDP:
@@ -134,7 +147,7 @@ class MDP:
     @property
     def shape(self) -> tuple[int, int]:
         """``(S, A)``, the shape of a policy."""
-        return self.n_states, self.n_actions
+        return len(self.states), len(self.actions)
 
     @property
     def n_states(self) -> int:
@@ -150,6 +163,7 @@ class MDP:
         return 1 / (1 - self.gamma)
 
     @property
+    @once_per_mdp
     def span(self) -> float:
         """The rewards' range, which converts the papers' step sizes and bounds to their units.
 
@@ -165,7 +179,7 @@ class MDP:
 
     def as_policy(self, policy: ArrayLike, name: str = "policy") -> Array:
         """Validate ``policy[s, a]``."""
-        return as_distribution(name, policy, self.shape, axis=1)
+        return as_distributions(name, policy, self.r.shape)
 
     def as_start(self, start: ArrayLike | None, name: str = "mu") -> Array:
         """Validate a distribution over states; ``None`` means the uniform one."""
@@ -174,7 +188,7 @@ class MDP:
 
     def without_unavailable(self, policy: Array) -> Array:
         """The equivalent policy (or stack of policies) with no mass on an unavailable action."""
-        if self.available.all():
+        if np.count_nonzero(self.available) == self.available.size:
             return policy
         misplaced = np.where(self.available, 0, policy).sum(axis=-1, keepdims=True)
         return np.where(self.available, policy, 0) + misplaced * self.uniform_policy()
@@ -198,18 +212,6 @@ class MDP:
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states:,} states, {self.n_actions:,} actions, gamma={self.gamma:g})"
-
-
-def once_per_mdp(derive: Callable[[MDP], T]) -> Callable[[MDP], T]:
-    """Remember a function's result for as long as its MDP lives."""
-
-    @wraps(derive)
-    def remembered(mdp: MDP) -> T:
-        if derive not in as_mdp(mdp)._derived:
-            mdp._derived[derive] = derive(mdp)
-        return mdp._derived[derive]
-
-    return remembered
 
 
 def as_mdp(mdp: object) -> MDP:

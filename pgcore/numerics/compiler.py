@@ -9,12 +9,15 @@ import hashlib
 import uuid
 from functools import cache, cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+import numpy as np
 import platformdirs
 from llvmlite import ir
 from llvmlite.binding import Linkage
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -78,6 +81,7 @@ class Kernel(CPUDispatcher):
     ) -> None:
         super().__init__(function, targetoptions=options, pipeline_class=_EntryCompiler)
         self._inline, self._disjoint = inline, disjoint
+        self._pointer: Any = None, None
         _cache_on_disk(self, "entries")
 
     @cached_property
@@ -92,6 +96,19 @@ class Kernel(CPUDispatcher):
     @property
     def _numba_type_(self) -> Any:
         return numba.typeof(self._callee)
+
+    def address(self, kind: Any) -> Any:
+        """This kernel as a bare function pointer of the given type."""
+        if self._pointer[0] is not kind:
+            code = self.get_compile_result(kind.signature)
+            address = code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
+            self._pointer = kind, SimpleNamespace(__wrapper_address__=lambda: address)
+        return self._pointer[1]
+
+
+def type_key(value: Any) -> Any:
+    """A key that values share only if Numba types them alike, and far quicker than that type."""
+    return compute_fingerprint(value) if isinstance(value, tuple | np.ndarray) else type(value)
 
 
 def _cache_on_disk(compiled: Any, role: str) -> None:

@@ -15,6 +15,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Wide enough for float32 rows and for 1/3 written to six places; rows are then rescaled.
 SUM_TOLERANCE = 1e-5
 MAX_DENSE_ENTRIES = 250_000_000
+_REAL = float, int, Real  # the abstract class is slow to test
+_DOUBLE = np.dtype(np.float64)
 
 
 class TooLarge(ValueError):
@@ -30,7 +32,7 @@ def limit_dense(what: str, *shape: int, limit: int = MAX_DENSE_ENTRIES) -> None:
 
 def as_number(
     name: str,
-    value: object,
+    value: Any,
     *,
     above: float = -math.inf,
     at_least: float = -math.inf,
@@ -39,16 +41,14 @@ def as_number(
     """A finite real number within the given limits."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {value!r}")
-    number = float(value)
-    for holds, demand in (
-        (number > above, f"greater than {above:g}"),
-        (number >= at_least, f"at least {at_least:g}"),
-        (number <= at_most, f"at most {at_most:g}"),
-    ):
-        if not holds:
-            raise ValueError(f"{name} must be {demand}, not {value}")
+    if (number := float(value)) <= above:
+        raise ValueError(f"{name} must be greater than {above:g}, not {value}")
+    if number < at_least:
+        raise ValueError(f"{name} must be at least {at_least:g}, not {value}")
+    if number > at_most:
+        raise ValueError(f"{name} must be at most {at_most:g}, not {value}")
     return number
 
 
@@ -64,34 +64,28 @@ def as_array(
 ) -> Array:
     """A fresh C-ordered float64 copy, of the given shape if one is given."""
     try:
-        if getattr(value, "dtype", None) != np.float64 and np.iscomplexobj(value):
+        if getattr(value, "dtype", None) is not _DOUBLE and np.iscomplexobj(value):
             raise TypeError("it has complex entries")
-        array = np.array(value, dtype=np.float64, order="C")
+        array = np.array(value, _DOUBLE, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-    if finite and not np.isfinite(array).all():
+    if finite and np.count_nonzero(np.isfinite(array)) < array.size:
         index = first_index(~np.isfinite(array))
         raise ValueError(f"{name} must be finite, but {name}{list(index)} is {array[index]}")
     return array
 
 
-def as_distribution(
-    name: str, value: ArrayLike, shape: tuple[int, ...], *, axis: int | None = None
-) -> Array:
-    """Probabilities that sum to 1, over the whole array or along ``axis``."""
+def as_distribution(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Probabilities that sum to 1 over the whole array."""
     array = as_array(name, value, shape)
     if (array < 0).any():
         index = first_index(array < 0)
         raise ValueError(f"{name} is no distribution: {name}{list(index)} is {array[index]:g}")
-    # A product sums many short rows several times faster than a reduction does.
-    totals = array @ np.ones((shape[1], 1)) if axis == 1 else array.sum(axis, keepdims=True)
-    if (wrong := np.abs(totals - 1) > SUM_TOLERANCE).any():
-        index = first_index(wrong)
-        part = "it" if axis is None else f"row {index[0]}"
-        raise ValueError(f"{name} is no distribution: {part} sums to {totals[index]:.8g}, not 1")
-    array /= totals
+    if abs((total := array.sum()) - 1) > SUM_TOLERANCE:
+        raise ValueError(f"{name} is no distribution: it sums to {total:.8g}, not 1")
+    array /= total
     return array
 
 

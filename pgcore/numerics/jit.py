@@ -14,7 +14,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.extending import get_cython_function_address, register_jitable
 
-from pgcore.numerics.compiler import CalleeCompiler, Kernel, register_method
+from pgcore.numerics.compiler import CalleeCompiler, Kernel, register_method, type_key
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T", bound=type)
@@ -94,17 +94,19 @@ def pointer_type(arguments: tuple[Any, ...], result: Any) -> Any:
 
 def machine_code(loop: F, *arguments: Any) -> F:
     """``loop`` for arguments like these, or of these types, without Numba's slow dispatch."""
-    key = loop, _layout(arguments)
+    key = loop, *map(type_key, arguments)
     if key not in _MACHINE_CODE:
         types = (a if isinstance(a, numba.types.Type) else numba.typeof(a) for a in arguments)
         _MACHINE_CODE[key] = cast(Dispatcher, loop).compile(tuple(types))
     return cast(F, _MACHINE_CODE[key])
 
 
-def _layout(part: Any) -> Any:
-    if isinstance(part, np.ndarray):
-        return part.dtype, part.flags.writeable
-    return (type(part), *map(_layout, part)) if isinstance(part, tuple) else type(part)
+def pointer_to(function: F, kind: Any) -> F:
+    """A compiled function, to pass as a `pointer_type`. Numba would look it up at every call.
+
+    A reader's function is still looked up, since an exception cannot pass through a bare address.
+    """
+    return cast(F, function.address(kind) if isinstance(function, Kernel) else function)
 
 
 def lapack(name: str, *, arguments: int) -> Any:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,6 @@ from tqdm import tqdm
 
 from pgcore.numerics.inputs import Indices, as_array
 
-_POWERS = np.linspace(0, 1, 120)
 CHUNK_SECONDS = 0.1
 MAX_CHUNK = 2**18
 
@@ -23,17 +23,21 @@ def recorded_iterations(steps: int, record: ArrayLike | None = None) -> Indices:
     [0, 2, 5, 10]
     """
     if record is None:
-        chosen = np.minimum(np.rint(steps**_POWERS), steps)
-    else:
-        chosen = as_array("record", record)
-        if chosen.ndim != 1:
-            raise ValueError("record must list iterations, such as [10, 100] or range(0, 100, 5)")
-        if (wrong := (chosen < 0) | (chosen > steps) | (chosen % 1 != 0)).any():
-            raise ValueError(
-                f"record must hold whole numbers from 0 to steps = {steps}, "
-                f"not {chosen[wrong][0]:g}"
-            )
+        return _log_spaced(steps).copy()
+    chosen = as_array("record", record)
+    if chosen.ndim != 1:
+        raise ValueError("record must list iterations, such as [10, 100] or range(0, 100, 5)")
+    if (wrong := (chosen < 0) | (chosen > steps) | (chosen % 1 != 0)).any():
+        raise ValueError(
+            f"record must hold whole numbers from 0 to steps = {steps}, not {chosen[wrong][0]:g}"
+        )
     return np.union1d(chosen.astype(np.int64), [0, steps])
+
+
+@lru_cache
+def _log_spaced(steps: int) -> Indices:
+    powers = np.rint(steps ** np.linspace(0, 1, 120))
+    return recorded_iterations(steps, powers[powers < steps])
 
 
 def chunks(

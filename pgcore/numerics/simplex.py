@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgcore.numerics.inputs import Array, as_array, as_number
+from pgcore.numerics.inputs import SUM_TOLERANCE, Array, as_array, as_distribution, as_number
 from pgcore.numerics.jit import kernel
 
 __all__ = ["project_simplex", "softmax"]
@@ -22,12 +22,8 @@ def softmax(logits: ArrayLike) -> Array:
     >>> softmax([[0, -np.inf], [1e4, 0]]).tolist()
     [[1.0, 0.0], [1.0, 0.0]]
     """
-    result = np.atleast_1d(as_array("logits", logits, finite=False))
-    if not result.shape[-1]:
-        raise ValueError("each row of logits needs an entry")
-    rows = result.reshape(-1, result.shape[-1])
-    softmax_rows(rows, rows)
-    if math.isnan(rows[:, 0].sum()):
+    result, rows = _with_rows("logits", as_array("logits", logits, finite=False))
+    if not softmax_rows(rows, rows):
         raise ValueError("each row of logits needs a finite largest entry, and no NaN")
     return result
 
@@ -38,16 +34,44 @@ def project_simplex(points: ArrayLike, *, floor: float = 0.0) -> Array:
     >>> project_simplex([1.5, 2, 0.3]).tolist()
     [0.25, 0.75, 0.0]
     """
-    result = np.atleast_1d(as_array("points", points))
-    size = result.shape[-1]
-    project_rows(result.reshape(-1, size), as_number("floor", floor, at_least=0, at_most=1 / size))
+    result, rows = _with_rows("points", as_array("points", points))
+    project_rows(rows, as_number("floor", floor, at_least=0, at_most=1 / rows.shape[1]))
     return result
 
 
+def as_distributions(name: str, value: ArrayLike, shape: tuple[int, int]) -> Array:
+    """A fresh matrix whose rows are distributions."""
+    rows = as_array(name, value, shape, finite=False)
+    for i in range(_rescale_rows(rows), len(rows)):  # NumPy words the fault
+        rows[i] = as_distribution(f"{name}[{i}]", rows[i], shape[1:])
+    return rows
+
+
+def _with_rows(name: str, array: Array) -> tuple[Array, Array]:
+    array = array if array.ndim else array[None]
+    if not array.shape[-1]:
+        raise ValueError(f"each row of {name} needs an entry")
+    return array, array.reshape(-1, array.shape[-1])
+
+
+@kernel(allocates=False)
+def _rescale_rows(rows: Array) -> int:
+    """Make rows sum to 1, up to the first that is no distribution, and say how many there were."""
+    for i in range(len(rows)):
+        total = 0.0
+        for j in range(rows.shape[1]):
+            total += rows[i, j] if rows[i, j] >= 0 else math.nan
+        if not abs(total - 1) <= SUM_TOLERANCE:
+            return i
+        for j in range(rows.shape[1]):
+            rows[i, j] /= total
+    return len(rows)
+
+
 @kernel(allocates=False, reorder=True)
-def softmax_rows(logits: Array, out: Array) -> None:
-    """Write the softmax of each row into ``out``, which may be ``logits`` itself."""
-    rows, size = logits.shape
+def softmax_rows(logits: Array, out: Array) -> bool:
+    """Write each row's softmax into ``out``, which may be ``logits``, and say if all are finite."""
+    (rows, size), finite = logits.shape, True
     for i in range(rows):
         top = logits[i, 0]
         for j in range(1, size):
@@ -61,9 +85,10 @@ def softmax_rows(logits: Array, out: Array) -> None:
         total = 0.0
         for j in range(size):
             total += out[i, j]
-        share = 1 / total
+        share, finite = 1 / total, finite & (total >= 1)
         for j in range(size):
             out[i, j] *= share
+    return finite
 
 
 @kernel(allocates=False, inline=True)
@@ -100,10 +125,11 @@ def project_rows(points: Array, floor: float) -> None:
         while True:
             total, count = 0.0, 0
             for j in range(size):
-                above = points[i, j] >= level
-                total, count = total + (points[i, j] if above else 0.0), count + above
+                count += points[i, j] >= level
             if count >= active or count == 0:
                 break
+            for j in range(size):
+                total += points[i, j] if points[i, j] >= level else 0.0
             level, active = (total - free_mass) / count, count
         for j in range(size):
             points[i, j] = floor + max(points[i, j] - level, 0.0)
