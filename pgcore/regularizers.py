@@ -64,6 +64,7 @@ class CompiledProx(NamedTuple):
     """Every built-in regularizer as one type, on flat arrays, so that the loop compiles once."""
 
     kind: int
+    #: One limit for each coordinate, or one for them all.
     low: Array
     high: Array
     l1: float = 0.0
@@ -77,9 +78,13 @@ class CompiledProx(NamedTuple):
         """Apply the prox in place. Zeros and bounds come out exact: the residual jumps there."""
         if self.kind == _SEPARABLE:
             threshold, scale = eta * self.l1, 1 / (1 + eta * self.l2)
+            shared = len(self.low) == 1
+            low, high = (self.low[0], self.high[0]) if shared else (0.0, 0.0)
             for i in range(len(z)):
+                if not shared:
+                    low, high = self.low[i], self.high[i]
                 soft = z[i] - min(max(z[i], -threshold), threshold)
-                z[i] = min(max(soft * scale, self.low[i]), self.high[i])
+                z[i] = min(max(soft * scale, low), high)
         elif self.kind == _BALL:
             norm = math.sqrt(ordered_dot(z, z))
             for i in range(len(z) if norm > self.radius else 0):
@@ -92,9 +97,10 @@ class CompiledProx(NamedTuple):
         total = 0.0
         if self.kind == _SEPARABLE:
             for i in range(len(v)):
-                x = theta[i]  # its subdifferential is the interval [least, most]
-                least = -math.inf if x <= self.low[i] else self.l1 if x > 0 else -self.l1
-                most = math.inf if x >= self.high[i] else -self.l1 if x < 0 else self.l1
+                # The subdifferential at x is the interval [least, most].
+                x, j = theta[i], min(i, len(self.low) - 1)
+                least = -math.inf if x <= self.low[j] else self.l1 if x > 0 else -self.l1
+                most = math.inf if x >= self.high[j] else -self.l1 if x < 0 else self.l1
                 slope = v[i] - self.l2 * x
                 total += (slope - min(max(slope, least), most)) ** 2
         elif self.kind == _BALL:
@@ -133,7 +139,7 @@ class BuiltIn(Regularizer):
 
     def prox(self, z: ArrayLike, eta: float) -> Array:
         point = np.atleast_1d(as_array("z", z))
-        self.compiled(point.shape).shrink(point.reshape(-1), as_number("eta", eta, above=0))
+        self.compiled(point.shape).shrink(point.ravel(), as_number("eta", eta, above=0))
         return point
 
     def residual(self, theta: ArrayLike, gradient: ArrayLike) -> float:
@@ -172,6 +178,8 @@ class Separable(BuiltIn):
         return float(np.sum(self.l1 * np.abs(point) + self.l2 / 2 * point * point))
 
     def compiled(self, shape: tuple[int, ...]) -> CompiledProx:
+        if self.low.ndim == self.high.ndim == 0:
+            return CompiledProx(_SEPARABLE, self.low[None], self.high[None], self.l1, self.l2)
         try:
             low, high = (np.full(shape, side).ravel() for side in (self.low, self.high))
         except ValueError:

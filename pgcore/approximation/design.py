@@ -35,9 +35,13 @@ def optimal_design(features: ArrayLike, *, tolerance: float = 1e-3) -> Array:
         return np.eye(1, len(x)).reshape(given.shape[:2])
     nu[qr(x.T, mode="r", pivoting=True)[1][:d]] = 1 / d
     while (leverage := leverages(x, nu)).max() > (1 + tolerance) * d:
-        inverse: Any = np.linalg.inv((x.T * nu) @ x)
-        _frank_wolfe(x, nu, inverse, leverage, (1 + 0.9 * tolerance) * d)
-        nu /= nu.sum()
+        # A step costs a pass over the pairs, so only those in use or most wanted take part.
+        chosen = np.union1d(np.flatnonzero(nu), np.argsort(leverage)[-4 * d :])
+        rows, mass = x[chosen], nu[chosen]
+        target = d + max(0.9 * tolerance * d, 0.3 * (leverage.max() - d))
+        inverse: Any = np.linalg.inv((rows.T * mass) @ rows)
+        _frank_wolfe(rows, mass, inverse, leverage[chosen], target)
+        nu[chosen] = mass / mass.sum()
     return _thinned(x, nu).reshape(given.shape[:2])
 
 
@@ -81,9 +85,10 @@ def _frank_wolfe(x: Array, nu: Array, inverse: Array, leverage: Array, target: f
 
 def _thinned(x: Array, nu: Array) -> Array:
     """Carathéodory: a vertex of the designs with the same ``Sigma`` has few pairs."""
-    support, (i, j) = np.flatnonzero(nu), np.triu_indices(x.shape[1])
-    if len(support) <= len(i):
+    support, d = np.flatnonzero(nu), x.shape[1]
+    if len(support) <= d * (d + 1) // 2:
         return nu
+    i, j = np.triu_indices(d)
     products = (x[support][:, i] * x[support][:, j]).T
     products /= np.abs(products).max()
     vertex = linprog(np.ones(len(support)), A_eq=products, b_eq=products @ nu[support]).x

@@ -18,8 +18,8 @@ from pgcore.approximation.policies import (
 )
 from pgcore.approximation.regression import Table
 from pgcore.approximation.samplers import as_restarts
-from pgcore.mdp.evaluation import visitation
-from pgcore.mdp.model import MDP, as_mdp
+from pgcore.mdp.evaluation import visited_from
+from pgcore.mdp.model import MDP, as_mdp, once_per_mdp
 from pgcore.mdp.validation import action_average
 from pgcore.numerics.inputs import Array, as_array, as_number
 from pgcore.numerics.jit import formula
@@ -38,13 +38,19 @@ def pair_visitation(mdp: MDP, policy: ArrayLike, nu: ArrayLike | None = None) ->
     [[0.75, 0.25]]
     """
     restarts, chosen = as_restarts(as_mdp(mdp), nu), mdp.as_policy(policy)
-    later = visitation(mdp, chosen, second_state(mdp, restarts))
+    second = _second_state_of_uniform(mdp) if nu is None else second_state(mdp, restarts)
+    later = visited_from(mdp, chosen, second)
     return pair_weight(mdp.gamma, restarts, later[:, None], chosen)
 
 
 def second_state(mdp: MDP, nu: Array) -> Array:
     """The distribution of the state that follows a restart. The policy acts from there on."""
     return mdp.transitions.T @ nu.ravel()
+
+
+@once_per_mdp
+def _second_state_of_uniform(mdp: MDP) -> Array:
+    return second_state(mdp, as_restarts(mdp, None))
 
 
 @formula

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgcore.gradient.rules import Step, barrier_partial, direct_partial
-from pgcore.mdp.evaluation import visitation
+from pgcore.mdp.evaluation import visited_from
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.solvers.planning import evaluated
 from pgcore.numerics.inputs import Array, as_array, as_number, limit_dense
@@ -23,7 +23,7 @@ MAX_PAIRS = 5000
 def direct_gradient(mdp: MDP, policy: ArrayLike, *, mu: ArrayLike | None = None) -> Array:
     """The gradient of ``V(mu)`` in the probabilities (equation 7); ``mu`` defaults to uniform."""
     step = step_at(mdp, as_mdp(mdp).as_policy(policy), mu)
-    return direct_partial(step, *np.indices(mdp.shape, sparse=True), 0.0)
+    return direct_partial(*_every_pair(step), 0.0)
 
 
 def softmax_gradient(
@@ -31,14 +31,14 @@ def softmax_gradient(
 ) -> Array:
     """The gradient of ``V(mu)`` in the logits (equation 10), or with a barrier (equation 14)."""
     step = step_at(mdp, _softmax_policy(mdp, theta), mu, as_number("lam", lam, at_least=0))
-    return barrier_partial(step, *np.indices(mdp.shape, sparse=True))
+    return barrier_partial(*_every_pair(step))
 
 
 def fisher(mdp: MDP, theta: ArrayLike, *, mu: ArrayLike | None = None) -> Array:
     """The softmax policy's Fisher matrix under its visitation from ``mu`` (equation 15)."""
     policy = _softmax_policy(mdp, theta)
     _limit_pairs("The Fisher matrix", mdp)
-    visited = visitation(mdp, policy, mdp.as_start(mu))
+    visited = visited_from(mdp, policy, mdp.as_start(mu))
     return _with_blocks(
         np.zeros((policy.size,) * 2), visited[:, None, None] * softmax_jacobian(policy)
     )
@@ -82,6 +82,11 @@ def resolvent(mdp: MDP, policy: Array) -> Array:
     """``(I - gamma P_policy)^-1``. Inverting the transpose avoids pivots and keeps tiny entries."""
     chain = np.einsum("sa,sat->ts", policy, mdp.dense_P())
     return np.linalg.inv(np.eye(mdp.n_states) - mdp.gamma * chain).T
+
+
+def _every_pair(step: Step) -> tuple[Step, slice, slice]:
+    """The arguments that make a partial derivative's formula give the whole table."""
+    return step._replace(visitation=step.visitation[:, None]), slice(None), slice(None)
 
 
 def _through_the_future(mdp: MDP, step: Step, moves: Array, gains: Array) -> Array:

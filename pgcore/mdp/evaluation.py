@@ -39,7 +39,12 @@ def visitation(mdp: MDP, policy: ArrayLike, start: ArrayLike | None = None) -> A
     The first state is drawn from ``start``, which defaults to ``mdp.rho``.
     """
     origin = as_mdp(mdp).rho if start is None else mdp.as_start(start, "start")
-    return evaluated(mdp, mdp.as_policy(policy), origin, r=np.zeros(mdp.shape)).visitation
+    return visited_from(mdp, mdp.as_policy(policy), origin)
+
+
+def visited_from(mdp: MDP, policy: Array, start: Array) -> Array:
+    """`visitation`, on arguments that are known to be sound."""
+    return evaluated(mdp, policy, start, r=np.zeros(mdp.shape)).visitation
 
 
 @once_per_mdp

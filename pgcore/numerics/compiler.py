@@ -100,7 +100,7 @@ class Kernel(CPUDispatcher):
     def address(self, kind: Any) -> Any:
         """This kernel as a bare function pointer of the given type."""
         if self._pointer[0] is not kind:
-            code = self.get_compile_result(kind.signature)
+            code: Any = self.get_compile_result(kind.signature)
             address = code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
             self._pointer = kind, SimpleNamespace(__wrapper_address__=lambda: address)
         return self._pointer[1]

@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast, overload
 
 import llvmlite.binding
 import numba
-import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.extending import get_cython_function_address, register_jitable
 

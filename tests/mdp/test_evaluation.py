@@ -148,7 +148,9 @@ def test_mismatch():
     assert pg.mismatch(mdp, mdp.rho) == np.inf
 
 
-@pytest.mark.parametrize(("policy", "message"), [([[1, 1, 0]], "row 0 sums to 2"), ([0], "shape")])
+@pytest.mark.parametrize(
+    ("policy", "message"), [([[1, 1, 0]], r"\[0\] is no .* sums to 2"), ([0], "shape")]
+)
 def test_a_bad_policy_is_refused(policy, message):
     with pytest.raises(ValueError, match=message):
         pg.evaluate(pg.load_mdp("bandit"), policy)

@@ -5,8 +5,7 @@ import pytest
 from scipy import sparse
 
 import pgcore as pg
-from pgcore.mdp.solvers import large, system
-from pgcore.mdp.solvers.planning import evaluator_for
+from pgcore.mdp.solvers import large, planning, system
 from pgcore.numerics.inputs import TooLarge
 from tests.mdp.shapes import SHAPES, build, make
 
@@ -41,7 +40,9 @@ def test_a_sequence_of_policies_against_dense_algebra(route, shape, gamma):
 @pytest.mark.parametrize("shape", ["random", "grid"])
 def test_a_slow_drift_is_followed_exactly(route, shape, monkeypatch):
     mdp, rng, built = make(shape, 324, 0.9), np.random.default_rng(0), []
-    monkeypatch.setattr(large, "System", lambda *parts: built.append(1) or system.System(*parts))
+    for name in "System", "MixingChain":
+        kind = getattr(large, name)
+        monkeypatch.setattr(large, name, lambda *parts, kind=kind: built.append(1) or kind(*parts))
     evaluator, drift = large.LargeEvaluator(mdp, mdp.r, mdp.rho), rng.normal(size=mdp.shape)
     for t in range(40):
         evaluator.update(policy := pg.softmax(1e-9 * t * drift))
@@ -49,19 +50,34 @@ def test_a_slow_drift_is_followed_exactly(route, shape, monkeypatch):
         np.testing.assert_allclose(
             evaluator.visitation, pg.visitation(mdp, policy), rtol=0, atol=1e-13
         )
-    if shape == "random":  # on a grid, noise in the tiny values spoils the guess
-        assert len(built) < 10
+    if shape == "random":  # on a grid, noise in the solves often spoils the guess
+        assert 0 < len(built) < 10
 
 
-def test_a_long_cycle_has_its_closed_form():
+@pytest.mark.parametrize("planned", [True, False])
+def test_a_long_cycle_has_its_closed_form(planned, monkeypatch):
+    monkeypatch.setattr(planning, "_MAX_BAND_OPERATIONS", 10**8 * planned)
     S, gamma = 30_000, 0.9999
     states = np.arange(S)[:, None, None]
     mdp = build((states + 1) % S, 1.0, 1.0 * (states[:, 0] == S - 1), gamma)
-    assert isinstance(evaluator_for(mdp), large.LargeEvaluator)
+    assert isinstance(planning.evaluator_for(mdp), large.LargeEvaluator) != planned
     decay = gamma ** np.arange(S) / (1 - gamma**S)
     np.testing.assert_allclose(pg.evaluate(mdp, np.ones((S, 1))).v, decay[::-1], rtol=1e-10)
     visited = pg.visitation(mdp, np.ones((S, 1)), np.arange(S) == 0)
     np.testing.assert_allclose(visited, (1 - gamma) * decay, rtol=1e-10)
+
+
+@pytest.mark.parametrize("gamma", [0.5, 0.9999])
+@pytest.mark.parametrize("shape", ["random", "one reward"])
+def test_a_chain_that_mixes_quickly_needs_no_ordered_system(shape, gamma, monkeypatch):
+    monkeypatch.setattr(large, "System", None)
+    mdp = make(shape, 1500, gamma)
+    policy = pg.softmax(np.random.default_rng(0).normal(size=mdp.shape))
+    inverse = np.linalg.inv(np.eye(1500) - gamma * np.einsum("sa,san->sn", policy, mdp.dense_P()))
+    v, tolerance = inverse @ (policy * mdp.r).sum(axis=1), 1e-14 / (1 - gamma)
+    assert np.abs(pg.evaluate(mdp, policy).v - v).max() < tolerance * np.abs(v).max()
+    visited = pg.visitation(mdp, policy, np.arange(1500) == 7)
+    assert np.abs(visited - (1 - gamma) * inverse[7]).sum() < tolerance
 
 
 def test_an_unreachable_state_is_never_visited():
@@ -76,6 +92,7 @@ def test_a_stalled_iteration_raises(monkeypatch):
     monkeypatch.setattr(system.System, "_factors", None)
     monkeypatch.setattr(system, "_bicgstab", lambda operator, residual, *_: 0 * residual)
     monkeypatch.setattr(system, "_ATTEMPTS", 1)
+    monkeypatch.setattr(planning, "_MAX_BAND_OPERATIONS", 0)
     mdp = make("grid", 1600, 0.9999)
     with pytest.raises(TooLarge, match="stalled"):
         pg.evaluate(mdp, mdp.uniform_policy())

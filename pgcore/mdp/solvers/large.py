@@ -1,4 +1,4 @@
-"""Policy evaluation for sparse MDPs that are too large to factor at every step."""
+"""Policy evaluation for sparse MDPs that are too large or too wide to factor."""
 
 from functools import cached_property
 from typing import Any
@@ -7,13 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from pgcore.mdp.model import MDP
+from pgcore.mdp.solvers.mixing import MixingChain
 from pgcore.mdp.solvers.system import ACCEPTED, System, csr_parts
 from pgcore.mdp.validation import action_average
 from pgcore.numerics.extrapolation import Extrapolator
 from pgcore.numerics.inputs import EPSILON, Array, TooLarge, read_only
-
-#: Up to this size a chain or a grid is factored, so that tiny values keep their digits.
-MAX_EXACT = 10_000
 
 
 class LargeEvaluator:
@@ -27,33 +25,54 @@ class LargeEvaluator:
         self.restarts = np.empty(0) if start is None else (1 - mdp.gamma) * start
         self.v, self.visitation = np.empty(S), np.empty_like(self.restarts)
         self.q, self.advantage = np.empty(mdp.shape), np.empty(mdp.shape)
-        self._P = sparse.csr_array(mdp.transitions)
-        self._exact, self._first = S <= MAX_EXACT, True
+        self._P = mdp.transitions if mdp.is_sparse else sparse.csr_array(mdp.transitions)
+        self._first = self._mixes = True
         self._history = Extrapolator.allocate(S + len(self.restarts))
 
     def update(self, policy: Array) -> None:
         """Evaluate the next policy of a sequence. A guess from the earlier ones may do as it is."""
         if not self._first:
             self._history.observe(np.concatenate([self.v, self.visitation]))
-        vars(self).pop("_system", None)  # free it before building the next
+        for old in "_system", "_chain":  # free them before building the next
+            vars(self).pop(old, None)
+        self._mixes &= bool(policy.all())  # the system skips the actions that a policy never takes
         self._policy, self._rewards = policy, np.einsum("sa,sa->s", policy, self.r)
         v, d = np.split(self._history.guess, [len(policy)])
-        if self._first or not self._agree(v, self._back_up(v), np.max):
-            v = self._system.solve(v, exact=self._exact)
+        if self._first or not _agree(v, self._back_up(v), np.max):
+            v = self._solve(self._rewards, v)
             size = np.abs(v).max() + np.abs(self.r).max()
             if not (residual := np.abs(self._back_up(v) - v).max()) <= 10 * ACCEPTED * size:
                 raise TooLarge(f"evaluating a policy left a Bellman residual of {residual:.0e}")
         np.subtract(self.q, self.v[:, None], out=self.advantage)
-        if len(d) and (self._first or not self._agree(d, self._move_on(d), np.sum)):
-            d = self._system.solve_transposed(self.restarts, d, exact=self._exact)
-            self.visitation[:] = _signed_like(self.restarts, d)
+        if len(d):
+            self._find_visitation(d.clip(0))
         self._first = False
 
     def value_of(self, policy: Array, r: Array, out: Array) -> None:
         """The latest policy's values under other rewards."""
         rewards = np.einsum("sa,sa->s", policy, r)
-        total = self._system.solve(np.zeros(len(rewards)), rewards, exact=self._exact)
-        out[:] = _signed_like(rewards, total)
+        out[:] = _signed_like(rewards, self._solve(rewards, np.zeros(len(rewards))))
+
+    def _solve(self, rewards: Array, guess: Array) -> Array:
+        if not rewards.any():
+            return np.zeros(len(rewards))
+        if self._mixes and (v := self._chain.values(rewards, guess)) is not None:
+            return v
+        self._mixes = False
+        return self._system.solve(guess, rewards)
+
+    def _find_visitation(self, guess: Array) -> None:
+        step = self.restarts if self._first else self._move_on(guess)
+        if not self._first and _agree(guess, step, np.sum):
+            return
+        d = self._chain.visitation(self.restarts, guess, step - guess) if self._mixes else None
+        if d is None:
+            self._mixes, d = False, self._system.solve_transposed(self.restarts, guess)
+        d.clip(0, out=self.visitation)
+
+    @cached_property
+    def _chain(self) -> MixingChain:
+        return MixingChain(csr_parts(self._P), self._policy, self.mdp.gamma)
 
     @cached_property
     def _system(self) -> System:
@@ -71,15 +90,13 @@ class LargeEvaluator:
 
     def _move_on(self, d: Array) -> Array:
         """Likewise for the visitation."""
-        pairs = (self.mdp.gamma * d.clip(0)[:, None] * self._policy).ravel()
+        pairs = (self.mdp.gamma * d[:, None] * self._policy).ravel()
         return np.add(self.restarts, self._P.T @ pairs, out=self.visitation)
 
-    def _agree(self, guess: Array, step: Array, norm: Any) -> bool:
-        """Whether only rounding parts them: in each entry, where tiny ones are kept exact."""
-        error, size = np.abs(step - guess), np.abs(step)
-        if not self._exact or step.min() < 0 < step.max():
-            error, size = norm(error), norm(size)
-        return bool(np.all(error <= 32 * EPSILON * size + 1e-300))
+
+def _agree(guess: Array, step: Array, norm: Any) -> bool:
+    """Whether only rounding parts them."""
+    return bool(norm(np.abs(step - guess)) <= 32 * EPSILON * norm(np.abs(step)) + 1e-300)
 
 
 def _signed_like(terms: Array, total: Array) -> Array:

@@ -1,5 +1,6 @@
 """Choose how an MDP's policies are evaluated, by the pattern of its transitions."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,10 +10,11 @@ from pgcore.mdp.model import MDP, once_per_mdp
 from pgcore.mdp.solvers.evaluator import Evaluator
 from pgcore.mdp.solvers.large import LargeEvaluator
 from pgcore.mdp.solvers.operators import DenseOperator, SparseOperator
-from pgcore.mdp.solvers.system import MAX_FACTORED
+from pgcore.mdp.solvers.system import MAX_FACTORED, state_graph
 from pgcore.mdp.solvers.warm import WarmEvaluator
-from pgcore.numerics.elimination import DenseLU, plan_sparse
+from pgcore.numerics.elimination import DenseLU
 from pgcore.numerics.inputs import Array, read_only
+from pgcore.numerics.sparse_elimination import is_wide, plan_sparse
 
 AnyEvaluator: TypeAlias = Evaluator | WarmEvaluator | LargeEvaluator
 
@@ -22,6 +24,8 @@ _SPARSE_DENSITY = 0.2
 _ALWAYS_FACTOR = 6
 # From this size on, a dense chain that mixes quickly is cheaper to iterate from nothing.
 _WORTH_ITERATING = 100
+# A large MDP is factored if its band would take no more: any chain, or a grid of 20,000 states.
+_MAX_BAND_OPERATIONS = 4 * 10**8
 
 
 def evaluator_for(
@@ -41,14 +45,12 @@ def evaluator_for(
         v=np.empty(S),
         q=np.empty((S, A)),
         advantage=np.empty((S, A)),
-        visitation=np.empty_like(restarts),
+        visitation=np.empty(len(restarts)),
         r=r.copy(),
         gamma=mdp.gamma,
         restarts=restarts,
         operator=operator,
-        factors=pattern._replace(entries=pattern.entries.copy())
-        if pattern
-        else DenseLU.allocate(S),
+        factors=pattern.blank() if pattern else DenseLU.allocate(S),
         x=np.empty(S + len(restarts)),
         ahead=np.empty(S * A),
     )
@@ -79,20 +81,24 @@ def _plan(mdp: MDP) -> tuple[Any, Any, float] | None:
     if S <= _ALWAYS_DENSE or entries > _SPARSE_DENSITY * S * A * S:
         operator: Any = DenseOperator(read_only(mdp.dense_P().reshape(S * A, S)))
         return operator, None, 0.0 if S <= _ALWAYS_FACTOR else dense_cost / (S * S * (A + 2))
-    if S > MAX_FACTORED:
-        return None
     P = sparse.csr_array(P)
-    sources = np.repeat(np.arange(S * A) // A, np.diff(P.indptr))
-    if plan := plan_sparse(sources, P.indices, S, max_operations=S**2):
-        factors, slots = plan
-        factor_cost, solve_cost = float(len(factors.targets)), float(len(factors.entries))
+    links, large = state_graph(P), S > MAX_FACTORED
+    if large and is_wide(links, math.sqrt(_MAX_BAND_OPERATIONS / S)):
+        return None
+    states = np.arange(S)
+    sources = states.repeat(np.diff(links.indptr))
+    if plan := plan_sparse(links, max_operations=_MAX_BAND_OPERATIONS if large else S**2):
+        factors, slot, operations = plan
+        factor_cost, solve_cost = float(operations), float(len(factors.columns))
+    elif large:
+        return None
     else:
-        factors, slots = None, np.arange(S * S).reshape(S, S)
+        factors, slot = None, lambda row, column: row * S + column
         factor_cost, solve_cost = dense_cost / 6, S**2 / 6
     patience = factor_cost / (entries + solve_cost)
     starts, successors, places, diagonal = (
         part.astype(np.uint32)
-        for part in (P.indptr, P.indices, slots[sources, P.indices], slots.diagonal())
+        for part in (P.indptr, P.indices, slot(sources, P.indices), slot(states, states))
     )
     operator = SparseOperator(starts, successors, P.data.copy(), places, diagonal)
     return operator, factors, patience if patience > 2 else 0.0

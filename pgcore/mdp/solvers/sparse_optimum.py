@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pgcore.mdp.solvers.sweeps import improve, pick
-from pgcore.mdp.solvers.system import MAX_FACTORED, ROUNDING, System, csr_parts
+from pgcore.mdp.solvers.system import MAX_FACTORED, ROUNDING, System, csr_parts, state_graph
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel
 
@@ -42,9 +41,9 @@ def solve_sparse(matrix: Any, rewards: Array, gamma: float) -> tuple[Array, Arra
             reduction = min(0.05, switched / S) * (3 if system.mixes else 1)
             v = system.relax(v, change * reduction, patient=not switched)
 
-        # The states' own numbering may not be carrying values far.
+        # The states' own numbering may not carry values far: keep neighbours close together.
         if turn == (3 if scattered and not system.mixes else 4 * _PATIENCE):
-            order = _narrow_order(matrix, A)
+            order = reverse_cuthill_mckee(state_graph(matrix)).astype(np.uint32)
         states = order = order[::-1].copy()
         if system.mixes and switched and not full:  # revisit only the close calls, for now
             lead -= np.ptp(v - earlier) / 2
@@ -78,13 +77,6 @@ def _is_scattered(P: Any) -> bool:
     """Whether a transition typically leads to a state with a distant number, judged from a few."""
     rows = np.arange(0, P.shape[0], P.shape[0] // 32 | 1)
     return bool(np.abs(P.indices[P.indptr[rows]] / P.shape[1] - rows / P.shape[0]).mean() > 0.15)
-
-
-def _narrow_order(P: Any, A: int) -> Indices:
-    """An order that keeps the two ends of each transition close together."""
-    S = P.shape[1]
-    graph = sparse.csr_array((np.ones(P.nnz, bool), P.indices, P.indptr[::A].copy()), (S, S))
-    return reverse_cuthill_mckee(graph).astype(np.uint32)
 
 
 @kernel

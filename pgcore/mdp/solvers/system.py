@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from pgcore.mdp.solvers.sweeps import Rows, downstream_first, gather, pick, sweep
 from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge, read_only
+from pgcore.numerics.sparse_elimination import is_wide
 from pgcore.numerics.vectors import add_multiple, dot
 
 #: Up to this size a system can always be factored, which keeps the digits of tiny values.
@@ -36,6 +36,13 @@ def csr_parts(matrix: Any) -> Rows:
         read_only(indices.view(np.uint32)),
         read_only(matrix.data),
     )
+
+
+def state_graph(P: Any) -> Any:
+    """Which states can follow which, under any action. An entry may stand several times."""
+    S = P.shape[1]
+    starts = P.indptr[:: P.shape[0] // S].copy()
+    return sparse.csr_array((np.ones(P.nnz, bool), P.indices.copy(), starts), (S, S))
 
 
 class System:
@@ -100,17 +107,13 @@ class System:
             x = self._iterate(self.W, b, x, transposed=False)
         return pick(x, self.place)
 
-    def solve_transposed(self, b: Array, guess: Array, *, exact: bool = False) -> Array:
+    def solve_transposed(self, b: Array, guess: Array) -> Array:
         """The solution of the transposed system."""
         b, x = pick(b, self.order), pick(guess, self.order) / self.gain
-        if exact and self._factors:
-            x = self._factors.solve(b, "T")
-        else:
-            W = self._matrix().T.tocsr()
-            bounds = W.indptr.view(np.uint32)
-            parts = bounds, bounds[1:], W.indices.view(np.uint32), W.data
-            x = self._iterate(parts, b, x, transposed=True)
-        return pick(x * self.gain, self.place)
+        W = self._matrix().T.tocsr()
+        bounds = W.indptr.view(np.uint32)
+        parts = bounds, bounds[1:], W.indices.view(np.uint32), W.data
+        return pick(self._iterate(parts, b, x, transposed=True) * self.gain, self.place)
 
     def _relax(self, b: Array, x: Array, target: float, *, patient: bool) -> bool:
         """Sweep in place, and say whether the residual reached ``target``.
@@ -193,26 +196,11 @@ class System:
     def _factors(self) -> Any:
         """LU factors without pivoting, or ``None`` where they would take too much memory."""
         W, S = self._matrix(), len(self.order)
-        if S > MAX_FACTORED and _is_wide(W):
+        if S > MAX_FACTORED and is_wide(W, _MAX_BAND_ENTRIES / S):
             return None
         matrix = (sparse.eye_array(S) - W).tocsc()
         options = {"SymmetricMode": True}
         return splu(matrix, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
-
-
-def _is_wide(W: Any) -> bool:
-    """Whether reverse Cuthill-McKee leaves a band too wide to factor."""
-    S = W.shape[0]
-    limit, near = min(4 * math.sqrt(S), _MAX_BAND_ENTRIES / S), np.eye(1, S)[0]
-    for _ in range(4):
-        near += W @ near
-    if np.count_nonzero(near) > 8 * limit + 1:  # four steps cross at most four bands each way
-        return True
-    pattern = W.copy().astype(bool, copy=False)
-    pattern.eliminate_zeros()
-    place = np.argsort(reverse_cuthill_mckee(pattern)).astype(np.int32)
-    distances = np.abs(place.repeat(np.diff(pattern.indptr)) - place[pattern.indices])
-    return bool(distances.max(initial=0) > limit)
 
 
 def _is_even(x: Array) -> bool:

@@ -5,6 +5,7 @@ row's residual is within 16 ulps of that row's own terms. Tiny values so keep th
 Corrections come from old factors, or from none for as long as the chain is seen to mix quickly.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,8 +144,12 @@ def _iterate(
         _correct(self, x)
         if error <= tolerance:
             return rounds
+        if rounds > 1:
+            cost = (policy.shape[1] + 2) / (self.q.shape[1] + 2)
+            to_go = math.log(tolerance / error) / math.log(error / previous)
+            hopeless = not state[_MIXES] and state[_SPENT] + cost * to_go > self.patience
+            state[_SPENT] += np.inf if hopeless else cost
         previous = error
-        state[_SPENT] += (rounds > 1) * (policy.shape[1] + 2) / (self.q.shape[1] + 2)
     return 0
 
 
