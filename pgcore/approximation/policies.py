@@ -198,10 +198,8 @@ def write_policy(features: Array, theta: Array, policy: Array) -> None:
 @kernel(allocates=False)
 def normalize(logits: Array) -> None:
     """Turn logits into probabilities, in place."""
-    softmax_rows(logits, logits)
-    for s in range(len(logits)):
-        if math.isnan(logits[s, 0]):
-            raise ValueError("the logits are no longer finite: eta * radius is too large")
+    if not softmax_rows(logits, logits):
+        raise ValueError("the logits are no longer finite: eta * radius is too large")
 
 
 def _look_up(features: Any, states: Any) -> Array:

@@ -119,8 +119,8 @@ def _step(self: WarmFit, policy: Array, targets: Array) -> float:
     # A slope in a direction that the old curvature lacks must force a new one.
     movement = unseen / largest if largest > 0 else math.inf
     for i in range(len(w)):
-        w[i], movement = 0, movement + self.curvatures[i] * (new[i] - old[i]) ** 2
-    basis.sweep(gradient, slopes, new, w)
+        movement += self.curvatures[i] * (new[i] - old[i]) ** 2
+    basis.combine(new, w)
     return math.sqrt(movement)
 
 
@@ -138,8 +138,7 @@ def _half_gradient(self: WarmFit, policy: Array, targets: Array, w: Array, out: 
             total += errors[s * A + a] * self.centred
         for a in range(A):
             errors[s * A + a] -= policy[s, a] * total
-    out.fill(0)
-    self.table.sweep(w, predictions, errors, out)
+    self.table.combine(errors, out)
 
 
 @kernel

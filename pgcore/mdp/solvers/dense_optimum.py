@@ -103,19 +103,23 @@ def _iterate_values(P: Array, r: Array, gamma: float, passes: int) -> tuple[Arra
     """
     S, A = r.shape
     v, new, choice, ceiling = np.zeros(S), np.empty(S), np.zeros(S, np.int64), r.copy()
-    spread, rise = np.inf, 0.0
+    spread, rise, rival = np.inf, 0.0, np.full(S, np.inf)  # the other actions' highest ceiling
     for turn in range(passes):
         low, high, top = np.inf, -np.inf, 0.0
         for s in range(S):
             kept = choice[s]
             best = r[s, kept] + (gamma * dot(P[s * A + kept], v) if turn else 0.0)
             ceiling[s, kept] = bar = best - rise
-            for a in range(A):
-                if ceiling[s, a] > bar:
-                    q = r[s, a] + (gamma * dot(P[s * A + a], v) if turn else 0.0)
-                    ceiling[s, a] = q - rise
-                    if q > best:
-                        best, bar, choice[s] = q, q - rise, a
+            if rival[s] > bar:
+                rival[s] = -np.inf
+                for a in range(A):
+                    if ceiling[s, a] > bar:
+                        q = r[s, a] + (gamma * dot(P[s * A + a], v) if turn else 0.0)
+                        ceiling[s, a] = q - rise
+                        if q > best:
+                            rival[s], best, bar, choice[s] = max(rival[s], bar), q, q - rise, a
+                    if a != choice[s] and ceiling[s, a] > rival[s]:
+                        rival[s] = ceiling[s, a]
             new[s] = best
             low, high, top = min(low, best - v[s]), max(high, best - v[s]), max(top, abs(v[s]))
         shift = (low + high) / 2 * gamma / (1 - gamma)

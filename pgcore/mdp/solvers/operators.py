@@ -28,14 +28,8 @@ class DenseOperator(NamedTuple):
     def assemble(self, policy: Array, scale: float, diagonal: float, entries: Array) -> None:
         S, A = policy.shape
         for s in range(S):
-            P, out = self.rows[s * A :], entries[s * S :]
-            for i in range(0, A, 4):
-                (j, k, m, wb, wc, wd), wa = _block(i, policy[s]), policy[s, i]
-                a, b, c, d = P[i], P[j], P[k], P[m]
-                for n in range(S):
-                    total = scale * (wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n])
-                    out[n] = out[n] + total if i else total
-            out[s] += diagonal
+            _combine(self.rows[s * A :], policy[s], scale, entries[s * S : s * S + S])
+            entries[s * S + s] += diagonal
 
     @kernel(allocates=False, reorder=True, disjoint=True)
     def apply(self, v: Array, out: Array) -> None:
@@ -61,6 +55,21 @@ class DenseOperator(NamedTuple):
                 av, bv, cv, dv = av + a[n] * x, bv + b[n] * x, cv + c[n] * x, dv + d[n] * x
                 inflow[n] += wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
             out[i], out[j], out[k], out[m] = av, bv, cv, dv
+
+    @kernel(allocates=False, reorder=True, disjoint=True)
+    def combine(self, weights: Array, out: Array) -> None:
+        """Write ``weights @ rows``."""
+        _combine(self.rows, weights, 1.0, out)
+
+
+@kernel(allocates=False, reorder=True, inline=True, disjoint=True)
+def _combine(P: Array, weights: Array, scale: float, out: Array) -> None:
+    for i in range(0, len(weights), 4):
+        (j, k, m, wb, wc, wd), wa = _block(i, weights), weights[i]
+        a, b, c, d = P[i], P[j], P[k], P[m]
+        for n in range(len(out)):
+            total = scale * (wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n])
+            out[n] = out[n] + total if i else total
 
 
 @with_kernel_methods
