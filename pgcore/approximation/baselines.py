@@ -16,6 +16,7 @@ from pgcore.mdp.evaluation import density_ratio
 from pgcore.mdp.model import MDP, as_mdp
 from pgcore.mdp.solvers.planning import evaluator_for
 from pgcore.numerics.inputs import Array, as_count, as_number, limit_dense
+from pgcore.numerics.jit import kernel
 from pgcore.numerics.pacing import chunks, recorded_iterations
 
 __all__ = [
@@ -123,8 +124,8 @@ def _fit_and_improve(
         raise ValueError("the baselines fit linear features, and take no other policy class")
     radius, iterations = as_number("radius", radius, above=0), recorded_iterations(steps, record)
     at, scoring = evaluator_for(mdp, setting.nu.sum(axis=1) if on_policy else None), Scoring.of(mdp)
-    due, weights = set(iterations.tolist()), setting.nu
-    fit = fit_to(table, weights.ravel(), radius)
+    due, states = set(iterations.tolist()), setting.nu.sum(axis=1)
+    fit = fit_to(table, setting.nu.ravel(), radius)
     w, fitted, policy = setting.initial, np.zeros(mdp.shape), mdp.uniform_policy()
     series, worst_error, average_error = [], 0.0, 0.0
     for t in (t for start, stop in chunks(steps + 1, label) for t in range(start, stop)):
@@ -135,30 +136,46 @@ def _fit_and_improve(
             break
         y = target(fitted, at.q)
         if on_policy:
-            weights = np.outer(at.visitation.clip(0), np.full(mdp.n_actions, 1 / mdp.n_actions))
-            fit = fit_to(table, weights.ravel(), radius)
+            states = np.maximum(at.visitation, 0)
+            fit = fit_to(table, states.repeat(mdp.n_actions), radius)
         w = fit(y.ravel())
         fitted = (table @ w).reshape(mdp.shape)
-        greedy = _greedy(fitted)
-        worst_error = max(worst_error, np.abs(fitted - y).max())
-        shortfall = (greedy * (y.max(axis=1, keepdims=True) - y)).sum(axis=1)
-        average_error = max(average_error, weights.sum(axis=1) @ shortfall)
-        policy = (1 - eta) * policy + eta * mdp.without_unavailable(greedy)
+        error, shortfall = _mix_in_greedy(policy, eta, fitted, y, states)
+        worst_error, average_error = max(worst_error, error), max(average_error, shortfall)
     value, gaps = np.array(series).T
     return BaselineRun(
         iterations=iterations,
         value=value,
         gap=gaps,
-        policy=policy,
+        policy=mdp.without_unavailable(policy),
         theta=w,
         eta=eta,
         label=label,
-        worst_error=float(worst_error),
-        average_error=float(average_error),
+        worst_error=worst_error,
+        average_error=average_error,
     )
 
 
-def _greedy(q: Array) -> Array:
-    """Share the mass among actions that tie to within a fit's rounding, which must not choose."""
-    best = q >= q.max(axis=1, keepdims=True) - 1e-11 * np.abs(q).max()
-    return best / best.sum(axis=1, keepdims=True)
+@kernel(allocates=False)
+def _mix_in_greedy(
+    policy: Array, eta: float, fitted: Array, y: Array, states: Array
+) -> tuple[float, float]:
+    """Update the policy, and return the fit's two errors against its target ``y``.
+
+    Actions that tie to within a fit's rounding share the mass, since rounding must not choose.
+    """
+    (S, A), rounding, error, shortfall = policy.shape, 0.0, 0.0, 0.0
+    for value in fitted.flat:
+        rounding = max(rounding, 1e-11 * abs(value))
+    for s in range(S):
+        bar, best, ties = -math.inf, -math.inf, 0
+        for a in range(A):
+            bar, best = max(bar, fitted[s, a] - rounding), max(best, y[s, a])
+        for a in range(A):
+            ties += fitted[s, a] >= bar
+        for a in range(A):
+            greedy = (fitted[s, a] >= bar) / ties
+            policy[s, a] = (1 - eta) * policy[s, a] + eta * greedy
+            error = max(error, abs(fitted[s, a] - y[s, a]))
+            shortfall += states[s] * greedy * (best - y[s, a])
+    return error, shortfall

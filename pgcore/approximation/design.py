@@ -36,9 +36,10 @@ def optimal_design(features: ArrayLike, *, tolerance: float = 1e-3) -> Array:
     nu[qr(x.T, mode="r", pivoting=True)[1][:d]] = 1 / d
     while (leverage := leverages(x, nu)).max() > (1 + tolerance) * d:
         # A step costs a pass over the pairs, so only those in use or most wanted take part.
-        chosen = np.union1d(np.flatnonzero(nu), np.argsort(leverage)[-4 * d :])
+        chosen = nu > 0
+        chosen[leverage.argsort()[-4 * d - 100 :]] = True
         rows, mass = x[chosen], nu[chosen]
-        target = d + max(0.9 * tolerance * d, 0.3 * (leverage.max() - d))
+        target = d + max(0.9 * tolerance * d, 0.0 if chosen.all() else 0.3 * (leverage.max() - d))
         inverse: Any = np.linalg.inv((rows.T * mass) @ rows)
         _frank_wolfe(rows, mass, inverse, leverage[chosen], target)
         nu[chosen] = mass / mass.sum()

@@ -99,9 +99,9 @@ def minimize_in_ball(curvatures: Array, z: Array, radius: float) -> None:
 
 def in_row_span(table: Table) -> tuple[Table, Callable[[Array], Array]]:
     """Rewrite a wide table in an orthonormal basis of its rows, with the map back for weights."""
-    if not sparse.issparse(table):
+    if dense := isinstance(table, np.ndarray):
         limit_dense("This regression", *[min(table.shape)] * 2, limit=MAX_RANK**2)
-    if sparse.issparse(table) or table.shape[1] <= len(table):
+    if not dense or table.shape[1] <= len(table):
         return table, lambda w: w
     # Squaring is far quicker than QR, and costs no accuracy if the rows are well conditioned.
     with suppress(np.linalg.LinAlgError):
@@ -121,9 +121,10 @@ def second_moments(table: Table, weights: Array) -> Any:
 
 def spectrum(matrix: Any, null: float = NULL) -> tuple[Array, Any]:
     """The eigenvalues, with rounding error set to 0, and eigenvectors of a second-moment matrix."""
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         values, vectors = np.linalg.eigh(matrix)
-        return np.where(values > null * values[..., -1:], values, 0), vectors
+        values[values <= null * values[..., -1:]] = 0
+        return values, vectors
     matrix = sparse.csr_array(matrix)
     _, block = connected_components(matrix, directed=False)
     order, sizes = np.argsort(block, kind="stable"), np.bincount(block)

@@ -37,10 +37,13 @@ def pair_visitation(mdp: MDP, policy: ArrayLike, nu: ArrayLike | None = None) ->
     >>> pair_visitation(pg.examples.bandit(rewards=[1, 0], gamma=0.5), [[1, 0]]).tolist()
     [[0.75, 0.25]]
     """
-    restarts, chosen = as_restarts(as_mdp(mdp), nu), mdp.as_policy(policy)
-    second = _second_state_of_uniform(mdp) if nu is None else second_state(mdp, restarts)
-    later = visited_from(mdp, chosen, second)
-    return pair_weight(mdp.gamma, restarts, later[:, None], chosen)
+    chosen = as_mdp(mdp).as_policy(policy)
+    first: Any
+    if nu is None:
+        first, second = 1 / chosen.size, _second_state_of_uniform(mdp)
+    else:
+        second = second_state(mdp, first := as_restarts(mdp, nu))
+    return pair_weight(mdp.gamma, first, visited_from(mdp, chosen, second)[:, None], chosen)
 
 
 def second_state(mdp: MDP, nu: Array) -> Array:
