@@ -5,7 +5,7 @@ Kernels and Python code call them alike::
     stream, world = stream_for(seed), dynamics(mdp)
     s = world.first_state(stream)
     a = categorical(policy[s], stream)
-    s = world.next_state(s, a, stream)
+    s = world.successors.draw(s * A + a, stream)
 
 No draw branches on its outcome, so a loop over many trajectories overlaps their memory reads. Step
 a block of trajectories together: one at a time is several times slower.
@@ -157,11 +157,6 @@ class Dynamics(NamedTuple):
     def first_state(self, stream: Stream) -> int:
         """Draw a state from ``rho``."""
         return self.start.draw(0, stream)
-
-    @kernel(allocates=False)
-    def next_state(self, s: int, a: int, stream: Stream) -> int:
-        """Draw the state that follows action ``a`` in state ``s``."""
-        return self.successors.draw(np.int64(s) * self.r.shape[1] + np.int64(a), stream)
 
 
 @once_per_mdp

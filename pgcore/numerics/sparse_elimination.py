@@ -1,17 +1,14 @@
 """Sparse LU factors on a fixed pattern, for a matrix whose entries change at every step.
 
-SuperLU analyses the pattern at each call, and compiled code cannot call it. Here it only chooses
-the order of the pivots. As in ``elimination.py``, no rows are swapped.
+SuperLU analyses the pattern at each call, and compiled code cannot call it. As in
+``elimination.py``, no rows are swapped.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import spilu
 
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel, with_kernel_methods
@@ -89,21 +86,18 @@ class SparseLU(NamedTuple):
                 y[columns[n]] -= a[n] * known
 
 
-def plan_sparse(links: Any, max_operations: int) -> tuple[SparseLU, Any, int] | None:
+def plan_sparse(
+    links: Any, order: Indices, max_operations: float
+) -> tuple[SparseLU, Any, int] | None:
     """Plan the elimination of a square matrix with the pattern of ``links`` and a full diagonal.
 
     Returns the factors, a function from rows and columns to their slots, and the operations that
     factoring takes; or ``None`` once fill-in takes them past ``max_operations``.
     """
-    size = links.shape[0]
-    dominant = sparse.csr_array(links, dtype=float) + (links.nnz + 1) * sparse.eye_array(size)
-    # Dropping every entry leaves just the minimum degree ordering to compute.
-    options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
-    place = spilu(dominant.T, 1, 1, diag_pivot_thresh=0, relax=1, panel_size=1, **options).perm_c
-    order = np.argsort(place).astype(np.uint32)
-    given = dominant[order][:, order]
+    size, place, order = len(order), np.argsort(order), order.astype(np.uint32)
+    given = links[order][:, order]
     bounds, indices = given.indptr.astype(np.uint32), given.indices.astype(np.uint32)
-    starts, pivots, columns, operations = _fill_in(bounds, indices, max_operations)
+    starts, pivots, columns, operations = _fill_in(bounds, indices, float(max_operations))
     if operations > max_operations:
         return None
     parts = columns.view(np.int32), starts.view(np.int32)
@@ -119,7 +113,7 @@ def plan_sparse(links: Any, max_operations: int) -> tuple[SparseLU, Any, int] | 
 
 @kernel
 def _fill_in(
-    bounds: Indices, given: Indices, max_operations: int
+    bounds: Indices, given: Indices, max_operations: float
 ) -> tuple[Indices, Indices, Indices, int]:
     """The factors' pattern, unsorted: a row takes on the upper part of each that it meets."""
     size, operations = len(bounds) - 1, 0
@@ -155,18 +149,3 @@ def _paired(starts: Indices, pivots: Indices, columns: Indices) -> NDArray[np.bo
     lengths, k = starts[1:] - pivots, np.arange(len(pivots) - 1)
     meet = (columns[pivots[:-1] + 1] == k + 1) & (columns[pivots[1:] - 1] == k)
     return meet & (pivots[1:] > starts[1:-1]) & (lengths[:-1] == lengths[1:] + 1)
-
-
-def is_wide(links: Any, limit: float) -> bool:
-    """Whether reverse Cuthill-McKee leaves a band wider than ``limit``, or than a grid's."""
-    size = links.shape[0]
-    limit, near = min(4 * math.sqrt(size), limit), np.eye(1, size)[0]
-    for _ in range(4):
-        near += links @ near
-    if np.count_nonzero(near) > 8 * limit + 1:  # four steps cross at most four bands each way
-        return True
-    pattern = links.copy().astype(bool, copy=False)
-    pattern.eliminate_zeros()
-    place = np.argsort(reverse_cuthill_mckee(pattern)).astype(np.int32)
-    distances = np.abs(place.repeat(np.diff(pattern.indptr)) - place[pattern.indices])
-    return bool(distances.max(initial=0) > limit)

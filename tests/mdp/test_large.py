@@ -56,7 +56,7 @@ def test_a_slow_drift_is_followed_exactly(route, shape, monkeypatch):
 
 @pytest.mark.parametrize("planned", [True, False])
 def test_a_long_cycle_has_its_closed_form(planned, monkeypatch):
-    monkeypatch.setattr(planning, "_MAX_BAND_OPERATIONS", 10**8 * planned)
+    monkeypatch.setattr(planning, "_BAND_OPERATIONS", 10**7 * planned)
     S, gamma = 30_000, 0.9999
     states = np.arange(S)[:, None, None]
     mdp = build((states + 1) % S, 1.0, 1.0 * (states[:, 0] == S - 1), gamma)
@@ -80,6 +80,17 @@ def test_a_chain_that_mixes_quickly_needs_no_ordered_system(shape, gamma, monkey
     assert np.abs(visited - (1 - gamma) * inverse[7]).sum() < tolerance
 
 
+def test_a_long_chain_with_a_hub_keeps_its_tiny_values():
+    """Each state leads on, or rarely to an absorbing state. Only the last one pays."""
+    S, gamma = 5000, 0.9
+    states = np.arange(S)[:, None, None]
+    successors = np.concatenate([(states + 1) % S * (states > 0), 0 * states], axis=2)
+    mdp = build(successors, [0.999, 0.001], 1.0 * (states[:, 0] == S - 1), gamma)
+    expected = (0.999 * gamma) ** np.arange(S - 1)[::-1]
+    np.testing.assert_allclose(pg.evaluate(mdp, np.ones((S, 1))).v[1:], expected, rtol=1e-11)
+    assert not isinstance(planning.evaluator_for(mdp), large.LargeEvaluator)
+
+
 def test_an_unreachable_state_is_never_visited():
     half = make("random", 1500, 0.99)
     mdp = pg.MDP(sparse.block_diag([half.P] * 2), np.vstack([half.r] * 2), 0.99)
@@ -92,7 +103,7 @@ def test_a_stalled_iteration_raises(monkeypatch):
     monkeypatch.setattr(system.System, "_factors", None)
     monkeypatch.setattr(system, "_bicgstab", lambda operator, residual, *_: 0 * residual)
     monkeypatch.setattr(system, "_ATTEMPTS", 1)
-    monkeypatch.setattr(planning, "_MAX_BAND_OPERATIONS", 0)
+    monkeypatch.setattr(planning, "_BAND_OPERATIONS", 0)
     mdp = make("grid", 1600, 0.9999)
     with pytest.raises(TooLarge, match="stalled"):
         pg.evaluate(mdp, mdp.uniform_policy())

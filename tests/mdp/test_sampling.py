@@ -39,7 +39,7 @@ def test_draws_have_the_right_frequencies():
     world, stream = sampling.dynamics(mdp), sampling.stream_for(0)
     for draw, expected in (
         (lambda: world.first_state(stream), mdp.rho),
-        (lambda: world.next_state(4, 2, stream), mdp.P[4, 2]),
+        (lambda: world.successors.draw(4 * mdp.n_actions + 2, stream), mdp.P[4, 2]),
         (lambda: sampling.categorical(mdp.rho, stream), mdp.rho),
     ):
         counts = np.bincount([draw() for _ in range(10_000)], minlength=6)

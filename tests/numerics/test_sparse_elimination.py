@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from pgcore.numerics.ordering import pivot_order
 from pgcore.numerics.sparse_elimination import plan_sparse
 
 
@@ -13,7 +14,9 @@ def test_random_patterns_against_a_dense_solve(size, symmetric):
     for _ in range(25):
         links = rng.random((size, size)) < rng.uniform(0, 4) / size
         links |= links.T & symmetric
-        factors, slot, _ = plan_sparse(sparse.csr_array(links), size**3)
+        factors, slot, _ = plan_sparse(
+            pattern := sparse.csr_array(links), pivot_order(pattern), size**3
+        )
         factors = factors.blank()
         for _ in range(2):  # the same memory serves a second matrix
             weights = links * rng.random((size, size))
@@ -30,5 +33,5 @@ def test_random_patterns_against_a_dense_solve(size, symmetric):
 
 def test_a_full_pattern_takes_the_operations_of_dense_elimination():
     links, operations = sparse.csr_array(np.ones((9, 9), bool)), sum(k * k for k in range(9))
-    assert plan_sparse(links, operations)[2] == operations
-    assert plan_sparse(links, operations - 1) is None
+    assert plan_sparse(links, np.arange(9), operations)[2] == operations
+    assert plan_sparse(links, np.arange(9), operations - 1) is None

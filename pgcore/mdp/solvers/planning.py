@@ -1,7 +1,7 @@
 """Choose how an MDP's policies are evaluated, by the pattern of its transitions."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,8 @@ from pgcore.mdp.solvers.system import MAX_FACTORED, state_graph
 from pgcore.mdp.solvers.warm import WarmEvaluator
 from pgcore.numerics.elimination import DenseLU
 from pgcore.numerics.inputs import Array, read_only
-from pgcore.numerics.sparse_elimination import is_wide, plan_sparse
+from pgcore.numerics.ordering import narrow_pivot_order, pivot_order
+from pgcore.numerics.sparse_elimination import SparseLU, plan_sparse
 
 AnyEvaluator: TypeAlias = Evaluator | WarmEvaluator | LargeEvaluator
 
@@ -24,8 +25,10 @@ _SPARSE_DENSITY = 0.2
 _ALWAYS_FACTOR = 6
 # From this size on, a dense chain that mixes quickly is cheaper to iterate from nothing.
 _WORTH_ITERATING = 100
-# A large MDP is factored if its band would take no more: any chain, or a grid of 20,000 states.
-_MAX_BAND_OPERATIONS = 4 * 10**8
+# A large MDP is factored if its band is no dearer than this many operations for each step of the
+# horizon: any chain, or a grid of 12,000 to 40,000 states. Past that, iterating is quicker.
+_BAND_OPERATIONS = 10**7
+_MAX_BAND_ENTRIES = 10**7
 
 
 def evaluator_for(
@@ -67,38 +70,46 @@ def evaluated(
     return evaluator
 
 
-@once_per_mdp
-def _plan(mdp: MDP) -> tuple[Any, Any, float] | None:
-    """Choose the operator and the factors by the transitions' pattern, not by how they are stored.
+class _Plan(NamedTuple):
+    operator: Any
+    #: The pattern of sparse factors, or ``None`` for dense ones.
+    pattern: SparseLU | None
+    #: The cost of factoring in passes over ``P``, or 0 where it is best done at every step.
+    patience: float
 
-    The last result is the cost of factoring in passes over ``P``, or 0 where it is best done at
-    every step. Other costs are in rough units of one vectorized multiply-add.
-    """
-    S, A = mdp.shape
-    P = mdp.transitions
+
+@once_per_mdp
+def _plan(mdp: MDP) -> _Plan | None:
+    """Go by the transitions' pattern, not by how they are stored. ``None`` means no factors."""
+    (S, A), P = mdp.shape, mdp.transitions
     entries = P.nnz if mdp.is_sparse else np.count_nonzero(P)
-    dense_cost = S**3 / 6 + 25 * S**2 / 2 * min(1, 32 / S)
     if S <= _ALWAYS_DENSE or entries > _SPARSE_DENSITY * S * A * S:
-        operator: Any = DenseOperator(read_only(mdp.dense_P().reshape(S * A, S)))
-        return operator, None, 0.0 if S <= _ALWAYS_FACTOR else dense_cost / (S * S * (A + 2))
-    P = sparse.csr_array(P)
-    links, large = state_graph(P), S > MAX_FACTORED
-    if large and is_wide(links, math.sqrt(_MAX_BAND_OPERATIONS / S)):
-        return None
+        operator = DenseOperator(read_only(mdp.dense_P().reshape(S * A, S)))
+        return _Plan(operator, None, (S > _ALWAYS_FACTOR) * _dense_cost(S) / (S * S * (A + 2)))
+    links = state_graph(P := sparse.csr_array(P))
+    if S <= MAX_FACTORED:
+        return _sparse_plan(P, plan_sparse(links, pivot_order(links), S**2))
+    limit = _BAND_OPERATIONS * min(max(mdp.horizon, 15), 160)
+    order = narrow_pivot_order(links, min(math.sqrt(limit / S), _MAX_BAND_ENTRIES / S))
+    elimination = None if order is None else plan_sparse(links, order, limit)
+    return _sparse_plan(P, elimination) if elimination else None
+
+
+def _sparse_plan(P: Any, elimination: tuple[SparseLU, Any, int] | None) -> _Plan:
+    """With no sparse elimination, sparse transitions fill dense factors."""
+    S = P.shape[1]
+    pattern, slot, cost = elimination or (None, lambda s, to: s * S + to, _dense_cost(S) / 6)
+    patience = cost / (P.nnz + (len(pattern.columns) if pattern else S**2 / 6))
     states = np.arange(S)
-    sources = states.repeat(np.diff(links.indptr))
-    if plan := plan_sparse(links, max_operations=_MAX_BAND_OPERATIONS if large else S**2):
-        factors, slot, operations = plan
-        factor_cost, solve_cost = float(operations), float(len(factors.columns))
-    elif large:
-        return None
-    else:
-        factors, slot = None, lambda row, column: row * S + column
-        factor_cost, solve_cost = dense_cost / 6, S**2 / 6
-    patience = factor_cost / (entries + solve_cost)
+    sources = states.repeat(np.diff(P.indptr[:: P.shape[0] // S]))
     starts, successors, places, diagonal = (
         part.astype(np.uint32)
         for part in (P.indptr, P.indices, slot(sources, P.indices), slot(states, states))
     )
     operator = SparseOperator(starts, successors, P.data.copy(), places, diagonal)
-    return operator, factors, patience if patience > 2 else 0.0
+    return _Plan(operator, pattern, patience if patience > 2 else 0.0)
+
+
+def _dense_cost(S: int) -> float:
+    """Of factoring, in rough units of one vectorized multiply-add; a sparse one costs six."""
+    return S**3 / 6 + 25 * S**2 / 2 * min(1, 32 / S)

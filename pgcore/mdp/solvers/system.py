@@ -14,7 +14,7 @@ from scipy.sparse.linalg import splu
 
 from pgcore.mdp.solvers.sweeps import Rows, downstream_first, gather, pick, sweep
 from pgcore.numerics.inputs import EPSILON, Array, Indices, TooLarge, read_only
-from pgcore.numerics.sparse_elimination import is_wide
+from pgcore.numerics.ordering import narrow_band
 from pgcore.numerics.vectors import add_multiple, dot
 
 #: Up to this size a system can always be factored, which keeps the digits of tiny values.
@@ -196,7 +196,7 @@ class System:
     def _factors(self) -> Any:
         """LU factors without pivoting, or ``None`` where they would take too much memory."""
         W, S = self._matrix(), len(self.order)
-        if S > MAX_FACTORED and is_wide(W, _MAX_BAND_ENTRIES / S):
+        if S > MAX_FACTORED and not narrow_band(W, _MAX_BAND_ENTRIES / S):
             return None
         matrix = (sparse.eye_array(S) - W).tocsc()
         options = {"SymmetricMode": True}
