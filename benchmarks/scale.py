@@ -34,7 +34,7 @@ def time_jobs(family, S):
 
 
 def measure(family, S):
-    time_jobs(family, 11_000)  # load the kernels
+    time_jobs(family, min(S, 50_000))  # load the kernels
     seconds = time_jobs(family, S)
     unit = 1 if sys.platform == "darwin" else 1024
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -35,7 +35,7 @@ class LargeEvaluator:
             self._history.observe(np.concatenate([self.v, self.visitation]))
         for old in "_system", "_chain":  # free them before building the next
             vars(self).pop(old, None)
-        self._mixes &= bool(policy.all())  # the system skips the actions that a policy never takes
+        self._mixes &= bool(policy.all())  # the system saves the work of actions never taken
         self._policy, self._rewards = policy, np.einsum("sa,sa->s", policy, self.r)
         v, d = np.split(self._history.guess, [len(policy)])
         if self._first or not _agree(v, self._back_up(v), np.max):
@@ -66,9 +66,10 @@ class LargeEvaluator:
         if not self._first and _agree(guess, step, np.sum):
             return
         d = self._chain.visitation(self.restarts, guess, step - guess) if self._mixes else None
-        if d is None:
-            self._mixes, d = False, self._system.solve_transposed(self.restarts, guess)
-        d.clip(0, out=self.visitation)
+        # The sweeps only update their residual, so it is computed afresh.
+        if d is None or not np.abs(self._move_on(d.clip(0)) - d).sum() <= ACCEPTED:
+            self._mixes = False
+            self._system.solve_transposed(self.restarts, guess).clip(0, out=self.visitation)
 
     @cached_property
     def _chain(self) -> MixingChain:
