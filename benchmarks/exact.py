@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 import pgcore as pg
-from benchmarks import exact_jax
-from benchmarks.harness import compare, heading
+from benchmarks import cores, exact_jax
+from benchmarks.harness import compare, heading, repeated
 
 METHODS = ("projected_pg", "softmax_pg", "log_barrier_pg", "entropy_pg", "npg")
 LAM = 0.01
@@ -86,6 +86,14 @@ def peers(mdp, method, steps, eta):
     }
 
 
+def core_of(mdp, method, ours, steps, eta):
+    if eta is None:
+        return cores.two_passes(mdp, steps) if mdp.n_actions > 8 else None
+    run = partial(ours, steps=steps, record=range(steps), keep=True)
+    start = None if method == "npg" else mdp.as_start(None)
+    return cores.factoring(mdp, run, start, always=mdp.n_states <= 20)
+
+
 def measure(title, cases, methods):
     heading(title, "µs a step")
     for name, (build, steps, eta) in cases.items():
@@ -94,11 +102,14 @@ def measure(title, cases, methods):
         for method in wanted:
             options = {"lam": LAM} if method in ("log_barrier_pg", "entropy_pg") else {}
             ours = partial(getattr(pg, method), mdp, eta=eta, **options)
+            repeats = 20 if steps * mdp.n_states < 1000 else 1  # such a run is over in 0.3 ms
+            rivals = peers(mdp, method, steps, ours(steps=0).eta)
             compare(
                 f"{name}, `{method}`",
-                lambda ours=ours, steps=steps: ours(steps=steps).value[-1],
-                peers(mdp, method, steps, ours(steps=0).eta),
-                scale=1e6 / steps,
+                repeated(lambda ours=ours, steps=steps: ours(steps=steps).value[-1], repeats),
+                {peer: repeated(side, repeats) for peer, side in rivals.items()},
+                scale=1e6 / steps / repeats,
+                core=core_of(mdp, method, ours, steps, eta),
             )
 
 

@@ -14,10 +14,45 @@ import numpy as np
 from scipy import special
 
 import pgcore as pg
+from benchmarks import cores, harness
 from benchmarks import functions_numpy as plain
-from benchmarks import harness
 
 RNG = np.random.default_rng(0)
+_DERIVATIVES, _DESIGN = "pgcore.gradient.derivatives", "pgcore.approximation.design"
+_FIT = "pgcore.approximation.regression.second_moments", "numpy.linalg.eigh"
+# By a word of the case's name; the first that fits counts.
+CORES = {
+    "new MDP": cores.calls(
+        "ordering, fill-in and factoring, or the sweeps",
+        "pgcore.numerics.ordering.spilu",
+        "pgcore.numerics.sparse_elimination._fill_in",
+        "pgcore.mdp.solvers.evaluator.Evaluator.update",
+        "pgcore.mdp.solvers.mixing.MixingChain.values",
+    ),
+    "sparse": cores.calls(
+        "the sweeps",
+        *(f"pgcore.mdp.solvers.mixing.{name}" for name in ("sweep", "_push", "_weigh")),
+    ),
+    "fisher": cores.calls(
+        "the policy and its visitation", f"{_DERIVATIVES}.softmax", f"{_DERIVATIVES}.visited_from"
+    ),
+    "hessian": cores.calls(
+        "the evaluation and the inverse", f"{_DERIVATIVES}.step_at", "numpy.linalg.inv"
+    ),
+    "fit_in_ball": cores.calls("the Gram matrix and its eigenvectors", *_FIT),
+    "conservative": cores.calls(
+        "each step's regression and evaluation",
+        *_FIT,
+        "pgcore.approximation.regression.minimize_in_ball",
+        "pgcore.mdp.solvers.warm.WarmEvaluator.update",
+    ),
+    "optimal_design": cores.calls(
+        "two factorizations, and the passes over the features",
+        *(f"{_DESIGN}.{name}" for name in ("orthonormal_rows", "qr", "leverages", "_frank_wolfe")),
+    ),
+    "load_mdp": cores.calls("turning text into numbers", "pgcore.mdp.readers.table._numbers"),
+    "prox": cores.calls("copying and checking the argument", "pgcore.regularizers.as_array"),
+}
 
 
 def compare(case, ours, baselines, agree=None):
@@ -29,7 +64,9 @@ def compare(case, ours, baselines, agree=None):
     repeats = int(np.clip(0.01 / (time.perf_counter() - start), 1, 200))
     baselines = baselines if isinstance(baselines, dict) else {"NumPy": baselines}
     sides = {name: harness.repeated(side, repeats) for name, side in baselines.items()}
-    harness.compare(case, harness.repeated(ours, repeats), sides, scale=1e3 / repeats, agree=agree)
+    core = next((core for word, core in CORES.items() if word in case), None)
+    ours = harness.repeated(ours, repeats)
+    harness.compare(case, ours, sides, scale=1e3 / repeats, agree=agree, core=core)
 
 
 def close(tolerance):
@@ -65,6 +102,11 @@ def at_one_policy(name, mdp):
         label = function.__name__.replace("<lambda>", "evaluate")
         baseline = partial(getattr(plain, label), mdp, argument)
         compare(f"`{label}`, {name}", partial(function, mdp, argument), baseline)
+    compare(
+        f"`evaluate`, {name}, as a new MDP",
+        lambda: pg.evaluate(mdp.replace(), policy).q,
+        partial(plain.evaluate, mdp, policy),
+    )
 
 
 def second_order(name, mdp):
@@ -88,14 +130,15 @@ def with_features(name, mdp, dimension):
         partial(pg.fit_in_ball, x, y, radius=0.5),
         partial(plain.fit_in_ball, x, y, 0.5),
     )
-    compare(
-        f"`optimal_design`, {name}",
-        partial(pg.optimal_design, features, tolerance=0.01),
-        partial(plain.optimal_design, x, 0.01),
-        lambda *designs: close(0.011)(
-            [plain.leverages(x, nu.ravel()).max() for nu in designs], dimension
-        ),
-    )
+    for tolerance in 0.001, 0.01:
+        compare(
+            f"`optimal_design`, {name}, to {tolerance:.1%}",
+            partial(pg.optimal_design, features, tolerance=tolerance),
+            partial(plain.optimal_design, x, tolerance),
+            lambda *designs, tolerance=tolerance: close(1.1 * tolerance)(
+                [plain.leverages(x, nu.ravel()).max() for nu in designs], dimension
+            ),
+        )
     for method in (
         pg.approximate_value_iteration,
         pg.approximate_policy_iteration,

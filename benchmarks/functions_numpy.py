@@ -31,7 +31,8 @@ def solver(mdp, policy):
     mix = sparse.csr_array((policy.ravel(), np.arange(S * A), np.arange(0, S * A + 1, A)))
     matrix = sparse.eye_array(S, format="csr") - mdp.gamma * (mix @ mdp.P)
     if np.abs(matrix.indices[: matrix.indptr[1]]).max() <= np.sqrt(S):  # a grid
-        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        options = {"SymmetricMode": True}
+        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
         return lambda b, transposed: factors.solve(b, "NT"[transposed])
     guess = np.random.default_rng(0).random(S) / S  # from zero it breaks down
     return lambda b, transposed: bicgstab(matrix.T if transposed else matrix, b, guess, rtol=1e-14)[

@@ -1,5 +1,6 @@
 """Time pgcore beside its peers on the same work, and print the rows as a Markdown table."""
 
+import atexit
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ PATIENCE = 1.5
 HOPELESS = 3
 _ONE_THREAD = ", one BLAS thread"
 _POOLS = ThreadpoolController()
+_MISSES: list[str] = []
 
 
 def heading(title: str, unit: str) -> None:
@@ -31,13 +33,15 @@ def compare(
     *,
     scale: float = 1.0,
     agree: Callable[[Any, Any], None] | None = None,
+    core: Any = None,
 ) -> float:
     """Print one row and return the ratio of the fastest peer's time to ours.
 
     Each side must return finished values (block on JAX's). The first calls compile, and are
     reported apart, ours and then the peers' longest. They must agree to 1e-9 unless ``agree`` says
     how to compare them. The sides then take turns, and each keeps its best time, multiplied by
-    ``scale``. Each peer is also tried with one BLAS thread; pgcore runs as installed.
+    ``scale``. Each peer is also tried with one BLAS thread; pgcore runs as installed. If the
+    ratio is under 2, a last table shows the time of ``core``, which comes from ``cores.py``.
     """
     peers = {**{name + _ONE_THREAD: _on_one_thread(peer) for name, peer in peers.items()}, **peers}
     sides = {"pgcore": ours, **peers}
@@ -55,11 +59,22 @@ def compare(
     peer = min(peers, key=best.__getitem__)
     ratio = best[peer] / best["pgcore"]
     times = " | ".join(f"{float(f'{best[name] * scale:.3g}'):,g}" for name in ("pgcore", peer))
+    shown = f"{ratio:.1f}" if ratio >= 2 else f"**{math.floor(ratio * 10) / 10}**"
+    if ratio < 2 and core:
+        alone = min(core.seconds(ours) for _ in range(ROUNDS))
+        share, ceiling = alone / best["pgcore"], best[peer] / alone
+        _MISSES.append(f"| {case} | {shown} | {core.work} | {share:.0%} | {ceiling:.1f} |")
     starts = f"{first['pgcore'][0]:.2f} / {max(first[name][0] for name in peers):.2f}"
     peer = peer.removesuffix(_ONE_THREAD)
-    shown = f"{ratio:.1f}" if ratio >= 2 else f"**{math.floor(ratio * 10) / 10}**"
     print(f"| {case} | {times} | {shown} | {peer} | {starts} |", flush=True)
     return ratio
+
+
+@atexit.register
+def _explain_misses() -> None:
+    if _MISSES:
+        print("\n| Case | Ratio | Core | Its share of our time | Ratio of the core alone |")
+        print("|---|--:|---|--:|--:|", *_MISSES, sep="\n")
 
 
 def repeated(side: Callable[[], Any], times: int) -> Callable[[], Any]:

@@ -15,10 +15,20 @@ from quantecon.markov import DiscreteDP
 from scipy import sparse
 
 import pgcore as pg
-from benchmarks import harness
+from benchmarks import cores, harness
 from tests.mdp.shapes import shuffled
 
 ACCURACY = 1e-12
+SPARSE_CORE = cores.calls(
+    "the passes over $P$ and its policies' rows",
+    *(f"pgcore.mdp.solvers.system.{name}" for name in ("sweep", "gather", "downstream_first")),
+    "pgcore.mdp.solvers.sparse_optimum.improve",
+)
+DENSE_CORE = cores.calls(
+    "value iteration and one pass over $P$",
+    "pgcore.mdp.solvers.dense_optimum._iterate_values",
+    "numpy.matmul",
+)
 
 
 def quantecon_solvers(mdp, tolerance):
@@ -84,7 +94,7 @@ def compare(case, mdp):
     size = mdp.transitions.size
     repeats = 20 if size < 20_000 else 4 if size < 1_000_000 or not mdp.is_sparse else 1
     # An MDP remembers its solution, so each call gets a copy that has none.
-    fresh = [mdp.replace(gamma=mdp.gamma) for _ in range(repeats * (harness.ROUNDS + 1))]
+    fresh = [mdp.replace(gamma=mdp.gamma) for _ in range(repeats * (2 * harness.ROUNDS + 1))]
     tolerance = ACCURACY * np.abs(pg.solve(mdp).v).max()
     peers = quantecon_solvers(mdp, tolerance)
     if find_spec("mdpsolver") and size < 1_000_000:
@@ -96,6 +106,7 @@ def compare(case, mdp):
         {name: harness.repeated(side, repeats) for name, side in peers.items()},
         scale=1e3 / repeats,
         agree=partial(np.testing.assert_allclose, rtol=0, atol=10 * tolerance),
+        core=SPARSE_CORE if mdp.is_sparse else DENSE_CORE,
     )
 
 
