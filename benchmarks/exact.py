@@ -9,7 +9,7 @@ from scipy import sparse
 
 import pgcore as pg
 from benchmarks import cores, exact_jax
-from benchmarks.harness import compare, heading, repeated
+from benchmarks.harness import compare, heading
 
 METHODS = ("projected_pg", "softmax_pg", "log_barrier_pg", "entropy_pg", "npg")
 LAM = 0.01
@@ -102,13 +102,11 @@ def measure(title, cases, methods):
         for method in wanted:
             options = {"lam": LAM} if method in ("log_barrier_pg", "entropy_pg") else {}
             ours = partial(getattr(pg, method), mdp, eta=eta, **options)
-            repeats = 20 if steps * mdp.n_states < 1000 else 1  # such a run is over in 0.3 ms
-            rivals = peers(mdp, method, steps, ours(steps=0).eta)
             compare(
                 f"{name}, `{method}`",
-                repeated(lambda ours=ours, steps=steps: ours(steps=steps).value[-1], repeats),
-                {peer: repeated(side, repeats) for peer, side in rivals.items()},
-                scale=1e6 / steps / repeats,
+                lambda ours=ours, steps=steps: ours(steps=steps).value[-1],
+                peers(mdp, method, steps, ours(steps=0).eta),
+                scale=1e6 / steps,
                 core=core_of(mdp, method, ours, steps, eta),
             )
 

@@ -27,11 +27,12 @@ CORES = {
         "pgcore.numerics.ordering.spilu",
         "pgcore.numerics.sparse_elimination._fill_in",
         "pgcore.mdp.solvers.evaluator.Evaluator.update",
+        "pgcore.mdp.solvers.warm.WarmEvaluator.update",
         "pgcore.mdp.solvers.mixing.MixingChain.values",
     ),
     "sparse": cores.calls(
         "the sweeps",
-        *(f"pgcore.mdp.solvers.mixing.{name}" for name in ("sweep", "_push", "_weigh")),
+        *(f"pgcore.mdp.solvers.mixing.{name}" for name in ("_pull", "_push", "_weigh")),
     ),
     "fisher": cores.calls(
         "the policy and its visitation", f"{_DERIVATIVES}.softmax", f"{_DERIVATIVES}.visited_from"
@@ -47,8 +48,11 @@ CORES = {
         "pgcore.mdp.solvers.warm.WarmEvaluator.update",
     ),
     "optimal_design": cores.calls(
-        "two factorizations, and the passes over the features",
-        *(f"{_DESIGN}.{name}" for name in ("orthonormal_rows", "qr", "leverages", "_frank_wolfe")),
+        "factoring, passes over the features, and thinning",
+        *(
+            f"{_DESIGN}.{name}"
+            for name in ("orthonormal_rows", "qr", "leverages", "_frank_wolfe", "_thinned")
+        ),
     ),
     "load_mdp": cores.calls("turning text into numbers", "pgcore.mdp.readers.table._numbers"),
     "prox": cores.calls("copying and checking the argument", "pgcore.regularizers.as_array"),
@@ -104,7 +108,7 @@ def at_one_policy(name, mdp):
         compare(f"`{label}`, {name}", partial(function, mdp, argument), baseline)
     compare(
         f"`evaluate`, {name}, as a new MDP",
-        lambda: pg.evaluate(mdp.replace(), policy).q,
+        lambda: (mdp._derived.clear(), pg.evaluate(mdp, policy).q)[1],
         partial(plain.evaluate, mdp, policy),
     )
 

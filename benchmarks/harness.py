@@ -4,13 +4,16 @@ import atexit
 import math
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX's LAPACK calls use)
 from threadpoolctl import ThreadpoolController
 
-ROUNDS = 5
+ROUNDS = 4
+# A turn repeats its side for this many seconds, which outlasts the last side's idling threads.
+TURN = 0.15
 # A case whose round takes more seconds than this gets two rounds.
 PATIENCE = 1.5
 # A peer this far behind the best one is not timed again.
@@ -55,13 +58,13 @@ def compare(
             break
         for name, side in sides.items():
             if turn == 0 or name == "pgcore" or best[name] < HOPELESS * fastest:
-                best[name] = min(best[name], _timed(side)[0])
+                best[name] = min(best[name], _best_of_a_turn(lambda side=side: _timed(side)[0]))
     peer = min(peers, key=best.__getitem__)
     ratio = best[peer] / best["pgcore"]
     times = " | ".join(f"{float(f'{best[name] * scale:.3g}'):,g}" for name in ("pgcore", peer))
     shown = f"{ratio:.1f}" if ratio >= 2 else f"**{math.floor(ratio * 10) / 10}**"
     if ratio < 2 and core:
-        alone = min(core.seconds(ours) for _ in range(ROUNDS))
+        alone = min(_best_of_a_turn(partial(core.seconds, ours)) for _ in range(ROUNDS))
         share, ceiling = alone / best["pgcore"], best[peer] / alone
         _MISSES.append(f"| {case} | {shown} | {core.work} | {share:.0%} | {ceiling:.1f} |")
     starts = f"{first['pgcore'][0]:.2f} / {max(first[name][0] for name in peers):.2f}"
@@ -94,6 +97,13 @@ def _on_one_thread(side: Callable[[], Any]) -> Callable[[], Any]:
             return side()
 
     return limited
+
+
+def _best_of_a_turn(seconds: Callable[[], float]) -> float:
+    end, best = time.perf_counter() + TURN, seconds()
+    while time.perf_counter() < end:
+        best = min(best, seconds())
+    return best
 
 
 def _timed(side: Callable[[], Any]) -> tuple[float, Any]:

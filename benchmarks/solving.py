@@ -90,11 +90,9 @@ def mdpsolver_solvers(mdp, tolerance):
 def compare(case, mdp):
     if not all(word in case for word in sys.argv[1:]):
         return
-    # Repeats warm the processor's cache for pgcore, as one setting of a peer does for the next.
     size = mdp.transitions.size
-    repeats = 20 if size < 20_000 else 4 if size < 1_000_000 or not mdp.is_sparse else 1
-    # An MDP remembers its solution, so each call gets a copy that has none.
-    fresh = [mdp.replace(gamma=mdp.gamma) for _ in range(repeats * (2 * harness.ROUNDS + 1))]
+    repeats = 20 if size < 20_000 else 1
+    solve = pg.solve.__wrapped__  # an MDP would remember its solution
     tolerance = ACCURACY * np.abs(pg.solve(mdp).v).max()
     peers = quantecon_solvers(mdp, tolerance)
     if find_spec("mdpsolver") and size < 1_000_000:
@@ -102,11 +100,11 @@ def compare(case, mdp):
 
     harness.compare(
         f"{case}, γ = {mdp.gamma}",
-        harness.repeated(lambda: pg.solve(fresh.pop()).v, repeats),
+        harness.repeated(lambda: solve(mdp).v, repeats),
         {name: harness.repeated(side, repeats) for name, side in peers.items()},
         scale=1e3 / repeats,
         agree=partial(np.testing.assert_allclose, rtol=0, atol=10 * tolerance),
-        core=SPARSE_CORE if mdp.is_sparse else DENSE_CORE,
+        core=SPARSE_CORE if mdp.is_sparse else DENSE_CORE if size > 200_000 else None,
     )
 
 

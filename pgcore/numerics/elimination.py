@@ -6,17 +6,18 @@ digits. A pivoted solve is wrong by 480% on a chain of 34 states.
 Dense and sparse factors alike keep the matrix in ``entries``, and factor and solve in place.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel, lapack, with_kernel_methods
-from pgcore.numerics.vectors import add_multiple, dot
+from pgcore.numerics.vectors import add_multiple
 
 # Below this size a LAPACK call costs more than the elimination.
 _LAPACK_SIZE = 128
 _getrf = lapack("dgetrf", arguments=6)
+_Rows: TypeAlias = tuple[Array, Array, Array, Array]
 
 
 @with_kernel_methods
@@ -48,22 +49,43 @@ class DenseLU(NamedTuple):
             if swapped or not 0 < a[k, k] < np.inf:
                 raise ValueError("gamma is too close to 1 for double precision")
 
-    @kernel(allocates=False, reorder=True, inline=True)
+    @kernel(allocates=False, reorder=True)
     def solve(self, x: Array) -> None:
-        a = self.matrix
-        for i in range(len(x)):
-            x[i] = (x[i] - dot(a[i, :i], x[:i])) * a[i, i]
-        for i in range(len(x) - 2, -1, -1):
-            x[i] -= dot(a[i, i + 1 :], x[i + 1 :])
+        a, size = self.matrix, len(x)
+        for end in range((size - 1) % 4 + 1, size + 1, 4):
+            first = max(end - 4, 0)
+            if first > 0:
+                _pull(x, first, _four_rows(a, first, 0), x[:first])
+            for i in range(first, end):
+                for j in range(first, i):
+                    x[i] -= a[i, j] * x[j]
+                x[i] *= a[i, i]
+        for first in range((size - 1) // 4 * 4, -1, -4):
+            end = min(first + 4, size)
+            if end < size:
+                _pull(x, first, _four_rows(a, first, end), x[end:])
+            for i in range(end - 1, first - 1, -1):
+                for j in range(i + 1, end):
+                    x[i] -= a[i, j] * x[j]
 
-    @kernel(allocates=False, reorder=True, inline=True)
+    @kernel(allocates=False, reorder=True)
     def solve_transposed(self, x: Array) -> None:
-        a = self.matrix
-        for i in range(len(x) - 1):
-            add_multiple(x[i + 1 :], -x[i], a[i, i + 1 :])
-        for i in range(len(x) - 1, -1, -1):
-            x[i] *= a[i, i]
-            add_multiple(x[:i], -x[i], a[i, :i])
+        a, size = self.matrix, len(x)
+        for first in range(0, size, 4):
+            end = min(first + 4, size)
+            for i in range(first, end):
+                for j in range(i + 1, end):
+                    x[j] -= a[i, j] * x[i]
+            if end < size:
+                _push(x[end:], x[first:], _four_rows(a, first, end))
+        for end in range(size, 0, -4):
+            first = max(end - 4, 0)
+            for i in range(end - 1, first - 1, -1):
+                x[i] *= a[i, i]
+                for j in range(first, i):
+                    x[j] -= a[i, j] * x[i]
+            if first > 0:
+                _push(x[:first], x[first:], _four_rows(a, first, 0))
 
 
 @kernel(allocates=False, reorder=True)
@@ -78,15 +100,35 @@ def _eliminate(a: Array) -> None:
             for j in range(len(rest)):
                 rest[j] *= a[i, i]
         for i in range(end, len(a)):
-            _clear_four(a[i, k:], a[k, k:], a[k + 1, k:], a[k + 2, k:], a[k + 3, k:])
+            x = a[i, k:]
+            x[1] -= x[0] * a[k, k + 1]
+            x[2] -= x[0] * a[k, k + 2] + x[1] * a[k + 1, k + 2]
+            x[3] -= x[0] * a[k, k + 3] + x[1] * a[k + 1, k + 3] + x[2] * a[k + 2, k + 3]
+            _push(x[4:], x, _four_rows(a, k, end))
+
+
+@kernel(allocates=False, inline=True)
+def _four_rows(a: Array, row: int, column: int) -> _Rows:
+    return a[row, column:], a[row + 1, column:], a[row + 2, column:], a[row + 3, column:]
+
+
+@kernel(allocates=False, reorder=True, inline=True)
+def _pull(out: Array, i: int, rows: _Rows, x: Array) -> None:
+    """``out[i : i + 4] -= rows @ x``."""
+    (a, b, c, d), p, q, r, s = rows, 0.0, 0.0, 0.0, 0.0
+    for j in range(len(x)):
+        p, q, r, s = p + a[j] * x[j], q + b[j] * x[j], r + c[j] * x[j], s + d[j] * x[j]
+    out[i], out[i + 1], out[i + 2], out[i + 3] = (
+        out[i] - p,
+        out[i + 1] - q,
+        out[i + 2] - r,
+        out[i + 3] - s,
+    )
 
 
 @kernel(allocates=False, reorder=True, inline=True, disjoint=True)
-def _clear_four(x: Array, a: Array, b: Array, c: Array, d: Array) -> None:
-    p = x[0]
-    x[1] = q = x[1] - p * a[1]
-    x[2] = r = x[2] - p * a[2] - q * b[2]
-    x[3] = s = x[3] - p * a[3] - q * b[3] - r * c[3]
-    x, a, b, c, d = x[4:], a[4:], b[4:], c[4:], d[4:]  # a loop from 4 would not vectorize
-    for j in range(len(x)):
-        x[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+def _push(out: Array, x: Array, rows: _Rows) -> None:
+    """``out -= x[:4] @ rows``."""
+    (a, b, c, d), p, q, r, s = rows, x[0], x[1], x[2], x[3]
+    for j in range(len(out)):
+        out[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]

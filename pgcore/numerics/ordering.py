@@ -45,13 +45,23 @@ class Band(NamedTuple):
 
 def narrow_band(links: Any, limit: float) -> Band | None:
     """Reverse Cuthill-McKee's band, unless it is wider than ``limit`` or than a few grids'."""
-    size = links.shape[0]
-    limit, near = min(4 * math.sqrt(size), limit), np.array([size // 2])
-    for steps in range(1, 5 + size // 20_000):  # a step crosses at most one band each way
-        if len(near := np.union1d(near, links[near].nonzero()[1])) > 2 * steps * limit + 1:
-            return None
+    if _spreads_past(links, limit := min(4 * math.sqrt(links.shape[0]), limit)):
+        return None
     pattern = links.copy().astype(bool, copy=False)
     pattern.eliminate_zeros()
     place = np.argsort(order := reverse_cuthill_mckee(pattern)).astype(np.int32)
     width = np.abs(place.repeat(np.diff(pattern.indptr)) - place[pattern.indices]).max(initial=0)
     return Band(order, width) if width <= limit else None
+
+
+def _spreads_past(links: Any, width: float) -> bool:
+    """A quick proof that no band is so narrow: a step would cross at most one band each way."""
+    near, older = {links.shape[0] // 2}, set[int]()
+    for steps in range(1, 5 + links.shape[0] // 20_000):
+        frontier, older = near - older, near.copy()
+        for row in frontier:
+            entries = slice(*links.indptr[row : row + 2].tolist())
+            near.update(links.indices[entries][links.data[entries] != 0].tolist())
+            if len(near) > 2 * steps * width + 1:
+                return True
+    return False

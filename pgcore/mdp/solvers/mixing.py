@@ -4,7 +4,8 @@ Such a chain damps every error but a constant in the values and the total of the
 are solved for after each sweep. It needs neither a good order nor a copy of the transitions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,52 +25,53 @@ class MixingChain:
         self._leverage = _weigh(P, policy, gamma, weights) / (1 - gamma) / len(policy) ** 2
 
     def values(self, rewards: Array, guess: Array) -> Array | None:
-        def sweeps() -> Iterator[float]:
-            while True:
-                least, greatest, change = sweep(*self._W, rewards, v, False)
-                top = _shift(v, self._leverage * change)
-                yield max(greatest, -least) / (top + 1e-300)
-
         v = guess.copy()
-        return v if _converges(sweeps()) else None
+        return v if _converges(_pull, *self._W, rewards, v, self._leverage) else None
 
     def visitation(self, restarts: Array, guess: Array, residual: Array) -> Array | None:
         d = guess.copy()
-        errors = iter(lambda: _push(*self._W, restarts, d, residual), None)
-        return d if _converges(errors) else None
+        return d if _converges(_push, *self._W, restarts, d, residual) else None
 
 
-def _converges(errors: Iterator[float]) -> bool:
+def _converges(step: Callable[..., float], *arguments: Any) -> bool:
     """Go on to rounding level for as long as five sweeps gain a digit."""
     seen = [np.inf] * 5
-    while not (error := next(errors)) <= ROUNDING:
+    while not (error := step(*arguments)) <= ROUNDING:
         if not error < seen[-5] / 10:
             return error <= 16 * ROUNDING
         seen.append(error)
     return True
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, reorder=True)
 def _weigh(P: Rows, policy: Array, gamma: float, weights: Array) -> float:
     """Write each transition's weight, and total those that a sweep meets before their update."""
     (starts, successors, probabilities), (S, A), stale = P, policy.shape, 0.0
     for s in range(S):
         for a in range(A):
-            share, part = gamma * policy[s, a], 0.0
             for n in range(starts[s * A + a], starts[s * A + a + 1]):
-                weights[n] = share * probabilities[n]
-                part += weights[n] * (successors[n] >= s)
-            stale += part
+                weights[n] = gamma * policy[s, a] * probabilities[n]
+        for n in range(starts[s * A], starts[s * A + A]):
+            stale += weights[n] if successors[n] >= s else 0.0
     return stale
 
 
 @kernel(allocates=False)
-def _shift(v: Array, constant: float) -> float:
-    """Add a constant, and return the largest size from before."""
-    top = 0.0
+def _pull(
+    bounds: Indices,
+    ends: Indices,
+    columns: Indices,
+    weights: Array,
+    rewards: Array,
+    v: Array,
+    leverage: float,
+) -> float:
+    """Sweep, shift by the constant error that this shows, and return the relative change."""
+    least, greatest, change = sweep(bounds, ends, columns, weights, rewards, v, False)
+    top = 1e-300
     for s in range(len(v)):
-        top, v[s] = abs(v[s]) if abs(v[s]) > top else top, v[s] + constant
-    return top
+        top, v[s] = abs(v[s]) if abs(v[s]) > top else top, v[s] + leverage * change
+    return max(greatest, -least) / top
 
 
 @kernel(allocates=False, reorder=True)
