@@ -22,7 +22,6 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 import pgcore as pg
-from benchmarks import cores
 from benchmarks.exact_jax import by_transposed_lu
 from benchmarks.harness import compare, heading
 from pgcore.mdp.sampling import dynamics
@@ -30,11 +29,6 @@ from pgcore.mdp.sampling import dynamics
 jax.config.update("jax_enable_x64", True)
 
 METHODS = {"Q-NPG": (pg.q_npg, False), "NPG": (pg.compatible_npg, True)}
-EXACT_CORE = cores.calls(
-    "the compiled loop, and the rows' Gram matrix",
-    "pgcore.approximation.compatible._iterate",
-    "pgcore.approximation.compatible.in_row_span",
-)
 
 
 def by_eigenvectors(gram, moments, radius, multiplier):
@@ -197,7 +191,6 @@ def exact_case(name, states, actions, dimension, branching, steps, radius):
             for fit in fits
         },
         scale=1e6 / steps,
-        core=EXACT_CORE,
     )
 
 

@@ -7,7 +7,6 @@ import pkgutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
@@ -60,27 +59,6 @@ def two_passes(mdp, steps):
     return Core("a softmax and two passes over $P$", seconds)
 
 
-def factoring(mdp, run, start, *, always):
-    """The direct solves of a run's iterates: all of them, or those that the run makes."""
-
-    @cache
-    def factored():
-        evaluator, chosen = evaluator_for(mdp, start), []
-        for policy in run().policies:
-            evaluator.update(policy)
-            if always or evaluator.state[0] == 0:
-                chosen.append(policy)
-        return evaluator.direct, np.log(np.maximum(chosen, 1e-300)).reshape(-1, *mdp.shape)
-
-    def seconds(_):
-        direct, logits = factored()
-        begin = time.perf_counter()
-        _solve_each(direct, logits, np.empty(mdp.shape))
-        return time.perf_counter() - begin
-
-    return Core("a direct solve at each step" if always else "the steps that factor", seconds)
-
-
 @kernel
 def _pass_twice(operator, logits, policy, chain, steps):
     v, q = np.ones(len(policy)), np.empty(policy.size)
@@ -88,10 +66,3 @@ def _pass_twice(operator, logits, policy, chain, steps):
         softmax_rows(logits, policy)
         operator.assemble(policy, 1.0, 0.0, chain)
         operator.apply(v, q)
-
-
-@kernel
-def _solve_each(direct, logits, policy):
-    for theta in logits:
-        softmax_rows(theta, policy)
-        direct.update(policy)

@@ -48,12 +48,14 @@ OTHER = {
     "dense 300 x 4, η = 10, 30 steps": (dense(300, 4), 30, 10.0),
     "two dense halves 200 x 4": (two_halves(200, 4), 500, None),
     "two dense halves 200 x 4, η = 10, 30 steps": (two_halves(200, 4), 30, 10.0),
+    "two dense halves 200 x 4, η = 10, 30 steps, unrecorded": (two_halves(200, 4), 30, 10.0),
     "5 successors, 20 x 4, η = 1": (
         named("garnet:states=20,actions=4,branching=5", 0.9),
         1000,
         1.0,
     ),
     "dense 5 x 3, 100 steps": (dense(5, 3), 100, None),
+    "dense 5 x 3, 500 steps": (dense(5, 3), 500, None),
     "deterministic 300 x 4": (named("garnet:states=300,actions=4,branching=1", 0.95), 200, None),
     "banded 400 x 2": (named("riverswim:states=400", 0.99), 100, None),
     "sparse random 400 x 4": (named("garnet:states=400,actions=4,branching=5", 0.9), 200, None),
@@ -86,14 +88,6 @@ def peers(mdp, method, steps, eta):
     }
 
 
-def core_of(mdp, method, ours, steps, eta):
-    if eta is None:
-        return cores.two_passes(mdp, steps) if mdp.n_actions > 8 else None
-    run = partial(ours, steps=steps, record=range(steps), keep=True)
-    start = None if method == "npg" else mdp.as_start(None)
-    return cores.factoring(mdp, run, start, always=mdp.n_states <= 20)
-
-
 def measure(title, cases, methods):
     heading(title, "µs a step")
     for name, (build, steps, eta) in cases.items():
@@ -101,13 +95,14 @@ def measure(title, cases, methods):
         mdp = build() if wanted else None
         for method in wanted:
             options = {"lam": LAM} if method in ("log_barrier_pg", "entropy_pg") else {}
+            options |= {"record": []} if "unrecorded" in name else {}
             ours = partial(getattr(pg, method), mdp, eta=eta, **options)
             compare(
                 f"{name}, `{method}`",
                 lambda ours=ours, steps=steps: ours(steps=steps).value[-1],
                 peers(mdp, method, steps, ours(steps=0).eta),
                 scale=1e6 / steps,
-                core=core_of(mdp, method, ours, steps, eta),
+                core=cores.two_passes(mdp, steps) if mdp.n_actions > 8 else None,
             )
 
 

@@ -54,7 +54,11 @@ CORES = {
             for name in ("orthonormal_rows", "qr", "leverages", "_frank_wolfe", "_thinned")
         ),
     ),
-    "load_mdp": cores.calls("turning text into numbers", "pgcore.mdp.readers.table._numbers"),
+    "load_mdp": cores.calls(
+        "turning text into numbers, and building the MDP",
+        "pgcore.mdp.readers.table._numbers",
+        "pgcore.mdp.readers.files.MDP",
+    ),
     "prox": cores.calls("copying and checking the argument", "pgcore.regularizers.as_array"),
 }
 

@@ -20,9 +20,10 @@ from tests.mdp.shapes import shuffled
 
 ACCURACY = 1e-12
 SPARSE_CORE = cores.calls(
-    "the passes over $P$ and its policies' rows",
+    "ordering the states, passes over $P$, and writing $Q$",
     *(f"pgcore.mdp.solvers.system.{name}" for name in ("sweep", "gather", "downstream_first")),
-    "pgcore.mdp.solvers.sparse_optimum.improve",
+    *(f"pgcore.mdp.solvers.sparse_optimum.{name}" for name in ("improve", "reverse_cuthill_mckee")),
+    "pgcore.mdp.solving._break_ties",
 )
 DENSE_CORE = cores.calls(
     "value iteration and one pass over $P$",

@@ -125,7 +125,8 @@ def _fit_and_improve(
     radius, iterations = as_number("radius", radius, above=0), recorded_iterations(steps, record)
     at, scoring = evaluator_for(mdp, setting.nu.sum(axis=1) if on_policy else None), Scoring.of(mdp)
     due, states = set(iterations.tolist()), setting.nu.sum(axis=1)
-    fit = fit_to(table, setting.nu.ravel(), radius)
+    if not on_policy:
+        fit = fit_to(table, setting.nu.ravel(), radius)
     w, fitted, policy = setting.initial, np.zeros(mdp.shape), mdp.uniform_policy()
     series, worst_error, average_error = [], 0.0, 0.0
     for t in (t for start, stop in chunks(steps + 1, label) for t in range(start, stop)):
@@ -139,7 +140,7 @@ def _fit_and_improve(
             states = np.maximum(at.visitation, 0)
             fit = fit_to(table, states.repeat(mdp.n_actions), radius)
         w = fit(y.ravel())
-        fitted = (table @ w).reshape(mdp.shape)
+        fitted = table.dot(w).reshape(y.shape)
         error, shortfall = _mix_in_greedy(policy, eta, fitted, y, states)
         worst_error, average_error = max(worst_error, error), max(average_error, shortfall)
     value, gaps = np.array(series).T

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgcore.approximation.critics import Block, Critic, Regression, descend, sgd_critic, sgd_step
-from pgcore.approximation.policies import PolicyClass, as_policy_class, centre, write_policy
+from pgcore.approximation.policies import PolicyClass, as_policy_class, write_centred, write_policy
 from pgcore.approximation.regression import Table
 from pgcore.approximation.samplers import Episodes, episodes_of
 from pgcore.approximation.setting import Setting, initial_smoothness, initial_theta, pair_weight
@@ -154,11 +154,13 @@ def _sampled_ascent(
     """Algorithm 4 if ``centred``, and otherwise Algorithm 2, for dense log-linear features."""
     S, A, d = features.shape
     policy, first, transitions = np.empty((S, A)), np.zeros(d), 0
+    regressors = np.empty((S, A, d)) if centred else features
+    table = regressors.reshape(S * A, d)
     for t in range(steps):
         write_policy(features, theta, policy)
         episodes.choices.refill(policy.reshape(-1))
-        table = (centre(features, policy) if centred else features).reshape(S * A, d)
         if centred:
+            write_centred(features, policy, regressors)
             B = 0.0
             for i in range(S * A):
                 B = max(B, math.sqrt(dot(table[i], table[i])))

@@ -169,11 +169,18 @@ def longest_row(table: Any) -> float:
     return math.sqrt(largest)
 
 
-@kernel(reorder=True)
+@kernel
 def centre(gradients: Array, policy: Array) -> Array:
     """Subtract each state's mean under the policy. What all its actions share cancels exactly."""
-    S, A, d = gradients.shape
-    centred, mean = np.empty((S, A, d)), np.empty(d)
+    centred = np.empty(gradients.shape)
+    write_centred(gradients, policy, centred)
+    return centred
+
+
+@kernel(reorder=True)
+def write_centred(gradients: Array, policy: Array, centred: Array) -> None:
+    """`centre`, for a loop that would otherwise allocate a large table at each step."""
+    (S, A, d), mean = gradients.shape, np.empty(gradients.shape[2])
     for s in range(S):
         for j in range(d):
             mean[j] = 0
@@ -183,7 +190,6 @@ def centre(gradients: Array, policy: Array) -> Array:
             add_multiple(mean, policy[s, a], centred[s, a])
         for a in range(A):
             add_multiple(centred[s, a], -1.0, mean)
-    return centred
 
 
 @kernel(allocates=False, reorder=True)

@@ -64,9 +64,9 @@ def fit_to(table: Table, weights: Array, radius: float) -> Callable[[Array], Arr
     curvatures, basis = spectrum(second_moments(table, weights))
 
     def fit(targets: Array) -> Array:
-        z = basis.T @ (table.T @ (weights * targets))
+        z = basis.T.dot(table.T.dot(weights * targets))
         minimize_in_ball(curvatures, z, radius)
-        return lift(basis @ z)
+        return lift(basis.dot(z))
 
     return fit
 
@@ -99,9 +99,10 @@ def minimize_in_ball(curvatures: Array, z: Array, radius: float) -> None:
 
 def in_row_span(table: Table) -> tuple[Table, Callable[[Array], Array]]:
     """Rewrite a wide table in an orthonormal basis of its rows, with the map back for weights."""
-    if dense := isinstance(table, np.ndarray):
-        limit_dense("This regression", *[min(table.shape)] * 2, limit=MAX_RANK**2)
-    if not dense or table.shape[1] <= len(table):
+    dense, rank = isinstance(table, np.ndarray), min(table.shape)
+    if dense and rank > MAX_RANK:
+        limit_dense("This regression", rank, rank, limit=MAX_RANK**2)
+    if not dense or rank == table.shape[1]:
         return table, lambda w: w
     # Squaring is far quicker than QR, and costs no accuracy if the rows are well conditioned.
     with suppress(np.linalg.LinAlgError):
@@ -116,7 +117,7 @@ def in_row_span(table: Table) -> tuple[Table, Callable[[Array], Array]]:
 def second_moments(table: Table, weights: Array) -> Any:
     """``sum_i weights[i] * outer(table[i], table[i])``: the paper's ``Sigma``."""
     rooted = table * np.sqrt(weights)[:, None]
-    return rooted.T @ rooted
+    return rooted.T.dot(rooted)
 
 
 def spectrum(matrix: Any, null: float = NULL) -> tuple[Array, Any]:
