@@ -78,3 +78,12 @@ def test_known_values():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("low", [-1, [-1, 0, -2]])
+def test_a_box_may_limit_each_coordinate_apart(low):
+    G, z = R.Box(low, [1, 2, 3]), np.array([[5.0, -5, 2.5], [-5, 5, -5]])
+    inside = G.prox(z, 1)
+    np.testing.assert_array_equal(inside, z.clip(low, [1, 2, 3]))
+    # Only the one entry that is off its limits can follow z.
+    assert G.residual(inside, z) == 2.5

@@ -86,3 +86,10 @@ def test_without_discount_a_sample_is_its_reward():
 def test_a_faulty_simulator_is_named(method, broken, message):
     with pytest.raises(ValueError, match=message):
         pg.sample_q(type("Faulty", (Stateful,), {method: broken})(), lambda _: [0.5, 0.5], count=5)
+
+
+def test_the_default_restarts_are_uniform():
+    uniform = np.full(MDP.shape, 1 / MDP.r.size)
+    np.testing.assert_allclose(
+        pg.pair_visitation(MDP, POLICY), pg.pair_visitation(MDP, POLICY, uniform), rtol=1e-13
+    )
