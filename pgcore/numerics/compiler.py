@@ -108,7 +108,7 @@ class Kernel(CPUDispatcher):
 
 def type_key(value: Any) -> Any:
     """A key that values share only if Numba types them alike, and far quicker than that type."""
-    return compute_fingerprint(value) if isinstance(value, tuple | np.ndarray) else type(value)
+    return type(value), isinstance(value, tuple | np.ndarray) and compute_fingerprint(value)
 
 
 def _cache_on_disk(compiled: Any, role: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgcore.numerics.inputs import Array, Indices
 from pgcore.numerics.jit import kernel, lapack, with_kernel_methods
-from pgcore.numerics.vectors import add_multiple
+from pgcore.numerics.vectors import add_multiple, dot
 
 # Below this size a LAPACK call costs more than the elimination.
 _LAPACK_SIZE = 128
@@ -49,56 +49,58 @@ class DenseLU(NamedTuple):
             if swapped or not 0 < a[k, k] < np.inf:
                 raise ValueError("gamma is too close to 1 for double precision")
 
-    @kernel(allocates=False, reorder=True)
+    @kernel(allocates=False, reorder=True, inline=True)
     def solve(self, x: Array) -> None:
-        a, size = self.matrix, len(x)
-        for end in range((size - 1) % 4 + 1, size + 1, 4):
-            first = max(end - 4, 0)
+        a, size, odd = self.matrix, len(x), _odd_block(len(x))
+        for end in range(odd, size + 1, 4):
+            first = end - 4 if end > odd else 0
             if first > 0:
                 _pull(x, first, _four_rows(a, first, 0), x[:first])
             for i in range(first, end):
-                for j in range(first, i):
-                    x[i] -= a[i, j] * x[j]
-                x[i] *= a[i, i]
-        for first in range((size - 1) // 4 * 4, -1, -4):
-            end = min(first + 4, size)
+                x[i] = (x[i] - dot(a[i, first:i], x[first:i])) * a[i, i]
+        for first in range(size - odd, -1, -4):
+            end = first + 4 if first < size - odd else size
             if end < size:
                 _pull(x, first, _four_rows(a, first, end), x[end:])
-            for i in range(end - 1, first - 1, -1):
-                for j in range(i + 1, end):
-                    x[i] -= a[i, j] * x[j]
+            for i in range(end - 2, first - 1, -1):
+                x[i] -= dot(a[i, i + 1 : end], x[i + 1 : end])
 
-    @kernel(allocates=False, reorder=True)
+    @kernel(allocates=False, reorder=True, inline=True)
     def solve_transposed(self, x: Array) -> None:
-        a, size = self.matrix, len(x)
-        for first in range(0, size, 4):
-            end = min(first + 4, size)
-            for i in range(first, end):
-                for j in range(i + 1, end):
-                    x[j] -= a[i, j] * x[i]
+        a, size, odd = self.matrix, len(x), _odd_block(len(x))
+        for first in range(0, size - odd + 1, 4):
+            end = first + 4 if first < size - odd else size
+            for i in range(first, end - 1):
+                add_multiple(x[i + 1 : end], -x[i], a[i, i + 1 :])
             if end < size:
                 _push(x[end:], x[first:], _four_rows(a, first, end))
-        for end in range(size, 0, -4):
-            first = max(end - 4, 0)
+        for end in range(size, odd - 1, -4):
+            first = end - 4 if end > odd else 0
             for i in range(end - 1, first - 1, -1):
                 x[i] *= a[i, i]
-                for j in range(first, i):
-                    x[j] -= a[i, j] * x[i]
+                add_multiple(x[first:i], -x[i], a[i, first:])
             if first > 0:
                 _push(x[:first], x[first:], _four_rows(a, first, 0))
 
 
-@kernel(allocates=False, reorder=True)
+@kernel(allocates=False, inline=True)
+def _odd_block(size: int) -> int:
+    """Rows go four at a time, but for this many at a triangle's tip."""
+    return size if size < 8 else 4 + size % 4
+
+
+@kernel(allocates=False, reorder=True, inline=True)
 def _eliminate(a: Array) -> None:
     """Four pivots at a time, so that each row below them is read and written once for all four."""
-    for k in range(0, len(a), 4):
-        end = min(k + 4, len(a))
+    last = len(a) - _odd_block(len(a))
+    for k in range(0, last + 1, 4):
+        end = k + 4 if k < last else len(a)
         for i in range(k, end):
-            for j in range(k, i):
-                add_multiple(a[i, j + 1 :], -a[i, j], a[j, j + 1 :])
             a[i, i], rest = 1 / a[i, i], a[i, i + 1 :]
             for j in range(len(rest)):
                 rest[j] *= a[i, i]
+            for j in range(i + 1, end):
+                add_multiple(a[j, i + 1 :], -a[j, i], rest)
         for i in range(end, len(a)):
             x = a[i, k:]
             x[1] -= x[0] * a[k, k + 1]

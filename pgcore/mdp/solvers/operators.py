@@ -28,8 +28,9 @@ class DenseOperator(NamedTuple):
     def assemble(self, policy: Array, scale: float, diagonal: float, entries: Array) -> None:
         S, A = policy.shape
         for s in range(S):
-            _combine(self.rows[s * A :], policy[s], scale, entries[s * S : s * S + S])
-            entries[s * S + s] += diagonal
+            out = entries[s * S :]
+            _combine(self.rows[s * A :], policy[s], scale, out)
+            out[s] += diagonal
 
     @kernel(allocates=False, reorder=True, disjoint=True)
     def apply(self, v: Array, out: Array) -> None:
@@ -62,12 +63,12 @@ class DenseOperator(NamedTuple):
         _combine(self.rows, weights, 1.0, out)
 
 
-@kernel(allocates=False, reorder=True, inline=True, disjoint=True)
+@kernel(allocates=False, reorder=True, inline=True)
 def _combine(P: Array, weights: Array, scale: float, out: Array) -> None:
     for i in range(0, len(weights), 4):
         (j, k, m, wb, wc, wd), wa = _block(i, weights), weights[i]
         a, b, c, d = P[i], P[j], P[k], P[m]
-        for n in range(len(out)):
+        for n in range(P.shape[1]):
             total = scale * (wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n])
             out[n] = out[n] + total if i else total
 
