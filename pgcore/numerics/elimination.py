@@ -49,7 +49,7 @@ class DenseLU(NamedTuple):
             if swapped or not 0 < a[k, k] < np.inf:
                 raise ValueError("gamma is too close to 1 for double precision")
 
-    @kernel(allocates=False, reorder=True, inline=True)
+    @kernel(allocates=False, reorder=True)
     def solve(self, x: Array) -> None:
         a, size, odd = self.matrix, len(x), _odd_block(len(x))
         for end in range(odd, size + 1, 4):
@@ -65,7 +65,7 @@ class DenseLU(NamedTuple):
             for i in range(end - 2, first - 1, -1):
                 x[i] -= dot(a[i, i + 1 : end], x[i + 1 : end])
 
-    @kernel(allocates=False, reorder=True, inline=True)
+    @kernel(allocates=False, reorder=True)
     def solve_transposed(self, x: Array) -> None:
         a, size, odd = self.matrix, len(x), _odd_block(len(x))
         for first in range(0, size - odd + 1, 4):
@@ -89,7 +89,7 @@ def _odd_block(size: int) -> int:
     return size if size < 8 else 4 + size % 4
 
 
-@kernel(allocates=False, reorder=True, inline=True)
+@kernel(allocates=False, reorder=True)
 def _eliminate(a: Array) -> None:
     """Four pivots at a time, so that each row below them is read and written once for all four."""
     last = len(a) - _odd_block(len(a))
