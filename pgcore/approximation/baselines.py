@@ -123,8 +123,8 @@ def _fit_and_improve(
     if (table := setting.features) is None:
         raise ValueError("the baselines fit linear features, and take no other policy class")
     radius, iterations = as_number("radius", radius, above=0), recorded_iterations(steps, record)
-    at, scoring = evaluator_for(mdp, setting.nu.sum(axis=1) if on_policy else None), Scoring.of(mdp)
     due, states = set(iterations.tolist()), setting.nu.sum(axis=1)
+    at, scoring = evaluator_for(mdp, states if on_policy else None), Scoring.of(mdp)
     if not on_policy:
         fit = fit_to(table, setting.nu.ravel(), radius)
     w, fitted, policy = setting.initial, np.zeros(mdp.shape), mdp.uniform_policy()
